@@ -1,0 +1,28 @@
+"""Engines hold trees and run steps. They know nothing of wheels."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.errors import UsageError, suggest
+
+__all__ = ["ENGINES", "Engine", "open_engine"]
+
+ENGINES = ("local", "host")
+
+
+@asynccontextmanager
+async def open_engine(name: str, cache: Path) -> AsyncIterator[Engine]:
+    """Open the engine called `name`, with its store in the folder `cache`."""
+    match name.strip().lower():
+        case "local":
+            from gpuwheel.engines.local import LocalEngine
+
+            yield LocalEngine(cache)
+        case "host":
+            from gpuwheel.engines.host import HostEngine
+
+            yield HostEngine(cache)
+        case _:
+            raise UsageError(f"There is no engine '{name}'.", suggest(name, ENGINES))

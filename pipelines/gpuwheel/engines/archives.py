@@ -1,0 +1,89 @@
+"""Unpacks a tar or zip archive straight into the store."""
+
+import posixpath
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuwheel.engines.store import Entry, Manifest, Store
+from gpuwheel.errors import UsageError
+
+MAX_BYTES = 8 << 30
+MAX_FILES = 200_000
+MAX_DEPTH = 64
+
+
+class _RefusedError(Exception):
+    pass
+
+
+def unpack(archive: Path, name: str, store: Store) -> Manifest:
+    """Store the files and links of an archive. `name` is what errors call it."""
+    read = _zip_entries if name.lower().endswith(".zip") else _tar_entries
+    manifest: Manifest = {}
+    try:
+        for path, entry in read(archive, store, manifest):
+            manifest[_inside(path)] = entry
+        # Else laying the tree out would write through a link, to wherever that points.
+        if clash := next((path for path in _folders(manifest) if path in manifest), None):
+            raise _RefusedError(f"'{clash}' is both a folder and a file or link")
+    except (_RefusedError, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise UsageError(
+            f"Cannot unpack {name}: {cause}.", "Give a whole sdist, as a .tar.gz or .zip file."
+        ) from None
+    return manifest
+
+
+def _tar_entries(path: Path, store: Store, earlier: Manifest) -> Iterator[tuple[str, Entry]]:
+    size = 0
+    with tarfile.open(path) as archive:
+        for count, member in enumerate(archive, 1):
+            _check_limits(count, size := size + member.size)
+            if member.issym():
+                yield member.name, Entry("link", member.linkname)
+            elif member.islnk():
+                if (original := earlier.get(_inside(member.linkname))) is None:
+                    raise _RefusedError(f"'{member.name}' is a hard link to no file")
+                yield member.name, original
+            elif member.isfile() and (content := archive.extractfile(member)):
+                executable = bool(member.mode & stat.S_IXUSR)
+                yield member.name, store.add_stream(content, executable=executable)
+
+
+def _zip_entries(path: Path, store: Store, _: Manifest) -> Iterator[tuple[str, Entry]]:
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        _check_limits(len(members), sum(member.file_size for member in members))
+        for member in members:
+            mode = member.external_attr >> 16
+            with archive.open(member) as content:
+                if stat.S_ISLNK(mode):
+                    yield member.filename, Entry("link", content.read(4096).decode())
+                else:
+                    executable = bool(mode & stat.S_IXUSR)
+                    yield member.filename, store.add_stream(content, executable=executable)
+
+
+def _check_limits(files: int, size: int) -> None:
+    if files > MAX_FILES or size > MAX_BYTES:
+        raise _RefusedError(f"it holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GiB")
+
+
+def _inside(path: str) -> str:
+    parts = posixpath.normpath(path).split("/")
+    if parts[0] in {"", ".", ".."}:
+        raise _RefusedError(f"the path '{path}' leaves the archive")
+    if len(parts) > MAX_DEPTH:
+        raise _RefusedError(f"a path is more than {MAX_DEPTH} folders deep")
+    return "/".join(parts)
+
+
+def _folders(manifest: Manifest) -> Iterator[str]:
+    for path in {posixpath.dirname(path) for path in manifest}:
+        while path:
+            yield path
+            path = posixpath.dirname(path)

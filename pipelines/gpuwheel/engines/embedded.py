@@ -1,0 +1,180 @@
+"""What the `local` and `host` engines share: the step cache, and the folders that a step gets."""
+
+import functools
+import os
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from gpuwheel import machine, network
+from gpuwheel.concurrency import gather
+from gpuwheel.engines.locking import exclusive, free_slot
+from gpuwheel.engines.process import Command, attach, stream
+from gpuwheel.engines.protocol import SILENT, Monitor, Outcome
+from gpuwheel.engines.store import list_folder, remove_folder
+from gpuwheel.engines.trees import StoredTrees
+from gpuwheel.engines.values import OUT, TMP, Environment, Package, Step
+from gpuwheel.frozen import digest_of
+
+KEPT_FAILURES = 3
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The folders on this machine behind a step's places."""
+
+    folder: Path
+    places: Mapping[str, Path]
+
+
+class EmbeddedEngine(StoredTrees, ABC):
+    """An engine that runs steps as children of this process."""
+
+    name: str
+    #: Whether the engine can stop a step from writing to a mount, which may then be hard links.
+    _protects_mounts: bool
+
+    def __init__(self, cache: Path) -> None:
+        super().__init__(cache)
+        self._cores = anyio.Lock()
+
+    @abstractmethod
+    def _prefix(self, environment: Environment, folder: Path) -> str:
+        """Return the path at which steps will see an environment installed in `folder`."""
+
+    @abstractmethod
+    async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
+        """Return the process that runs `argv` in the step's surroundings."""
+
+    async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
+        # An environment has its prefix written into it, so it is installed in place and marked
+        # when it is whole.
+        name = f"{self.name}-{environment.mount}-{environment.key[:16]}"
+        folder = self.store.root / "environments" / name
+        marker = folder / "conda-meta/complete"
+        tree = self._hold_folder(environment.key, folder)
+        if not marker.exists():
+            async with exclusive(self.store.root / "locks" / name, monitor):
+                if not marker.exists():
+                    from gpuwheel.engines.conda import install_packages
+
+                    archives = await self._download_all(environment.packages, monitor)
+                    await run_sync(remove_folder, folder)
+                    prefix = self._prefix(environment, folder)
+                    await install_packages(archives, folder, prefix, self.store.root / "packages")
+                    marker.touch()
+                    return Outcome(tree=tree, cached=False)
+        return Outcome(tree=tree, cached=True)
+
+    async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
+        key = digest_of(self.name, step.key, machine.state() if step.root == "host" else None)
+        if (manifest := self.store.recall_manifest(key)) is None:
+            async with exclusive(self.store.root / "locks" / key, monitor):
+                if (manifest := self.store.recall_manifest(key)) is None:
+                    if step.parallel and self._cores.locked():
+                        monitor.waiting("another step has the cores")
+                    async with self._cores if step.parallel else nullcontext():
+                        return await self._execute(step, key, monitor)
+        return Outcome(tree=self._hold(manifest), cached=True)
+
+    async def shell(self, step: Step) -> int:
+        terminal = step.model_copy(update={"env": {"TERM": "xterm", **step.env}})
+        async with self._workspace(step) as workspace:
+            return await attach(await self._command(terminal, ["/bin/sh"], workspace))
+
+    async def _execute(self, step: Step, key: str, monitor: Monitor) -> Outcome:
+        hidden = [value for secret in step.secrets.values() if (value := secret.get_secret_value())]
+
+        def report(line: str) -> None:
+            for value in hidden:
+                line = line.replace(value, "***")
+            monitor.line(network.redact(line))
+
+        async with self._workspace(step) as workspace:
+            exit_code = await stream(await self._command(step, step.argv, workspace), report)
+            out = workspace.places[OUT]
+            manifest = await run_sync(self.store.add_folder, out, list_folder(out))
+            if exit_code == 0:
+                self.store.remember(key, manifest)
+                return Outcome(tree=self._hold(manifest), cached=False)
+            kept = await run_sync(self._keep_failure, workspace)
+        remains = {
+            name: self._hold_folder(digest_of(kept.name, name), kept / name)
+            for name in (*step.writable, *step.scratch)
+        }
+        return Outcome(tree=self._hold(manifest), cached=False, exit_code=exit_code, remains=remains)
+
+    @asynccontextmanager
+    async def _workspace(self, step: Step) -> AsyncIterator[Workspace]:
+        # A step of one name gets the same folder each time, which keeps the paths in the host
+        # engine's compiler cache valid, and clears up after a run that was killed.
+        name = re.sub(r"\W+", "-", f"{self.name} {step.name}")
+        with free_slot(self.store.root / "work", name) as folder:
+            try:
+                yield await run_sync(self._furnish, step, folder)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await run_sync(remove_folder, folder)
+
+    def _furnish(self, step: Step, folder: Path) -> Workspace:
+        remove_folder(folder)
+        places = {name: folder / name for name in (*step.scratch, OUT, TMP)}
+        places |= {name: self.store.root / "volumes" / name for name in step.caches}
+        for place in places.values():
+            place.mkdir(parents=True, exist_ok=True)
+        for name, tree in step.mounts.items():
+            places[name] = self._lay_out(
+                tree, folder / name, writable=name in step.writable, share=self._protects_mounts
+            )
+        return Workspace(folder, places)
+
+    def _keep_failure(self, workspace: Workspace) -> Path:
+        failures = self.store.root / "failures"
+        failures.mkdir(exist_ok=True)
+        kept = workspace.folder.rename(failures / uuid.uuid4().hex)
+        kept.touch()
+        try:
+            for old in sorted(failures.iterdir(), key=os.path.getmtime)[:-KEPT_FAILURES]:
+                remove_folder(old)
+        except FileNotFoundError:
+            pass  # Another run is clearing up the same folders.
+        return kept
+
+    async def _download_all(
+        self, packages: Sequence[Package], monitor: Monitor
+    ) -> dict[Package, Path]:
+        total, arrived = sum(package.size for package in packages), dict.fromkeys(packages, 0)
+
+        def progress(package: Package, done: int, _: int) -> None:
+            arrived[package] = done
+            monitor.downloaded(sum(arrived.values()), total)
+
+        async def get(package: Package) -> Path:
+            async def locate() -> str:
+                return f"{network.channel_url(package.channel)}/{package.name}"
+
+            # Environments that are installed side by side have packages in common.
+            async with exclusive(self.store.root / "locks" / package.sha256):
+                path = await self._download(package, locate, functools.partial(progress, package))
+            arrived[package] = package.size
+            return path
+
+        return dict(zip(packages, await gather(map(get, packages)), strict=True))
+
+
+def step_environment(step: Step, places: Mapping[str, str], ca_file: str | None) -> dict[str, str]:
+    """Return a step's whole environment, given the path at which it sees each place."""
+    env = {f"GPUWHEEL_MOUNT_{name.upper()}": place for name, place in places.items()}
+    env |= {"HOME": places[TMP], "TMPDIR": places[TMP], "GPUWHEEL_JOBS": str(machine.jobs())}
+    env |= {name: value.format_map(places) for name, value in step.env.items()}
+    if step.network:
+        env |= network.proxies()
+        env |= dict.fromkeys(network.CA_VARIABLES, ca_file) if ca_file else {}
+    return env | {name: secret.get_secret_value() for name, secret in step.secrets.items()}

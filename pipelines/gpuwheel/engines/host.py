@@ -1,0 +1,47 @@
+"""The `host` engine: plain processes in the locked toolchain, with no isolation."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpuwheel import machine, network
+from gpuwheel.engines.embedded import EmbeddedEngine, Workspace, step_environment
+from gpuwheel.engines.process import Command
+from gpuwheel.engines.protocol import Capabilities
+from gpuwheel.engines.values import Environment, Step
+from gpuwheel.errors import UsageError
+
+# conda packages reserve 255 bytes for their prefix, and ours adds up to 60 to the cache's path.
+_LONGEST_CACHE_PATH = 180
+
+
+class HostEngine(EmbeddedEngine):
+    """Runs each step on this machine's own root, whatever root the step names."""
+
+    name = "host"
+    capabilities = Capabilities(isolation=False, devices=True, platforms=(machine.PLATFORM,))
+    _protects_mounts = False
+
+    def __init__(self, cache: Path) -> None:
+        super().__init__(cache)
+        path = str(self.store.root)
+        if re.search(r"[^\w/.+@~-]", path) or len(path.encode()) > _LONGEST_CACHE_PATH:
+            raise UsageError(
+                f"The host engine cannot keep its cache in '{cache}': compilers and conda packages"
+                f" need a path under {_LONGEST_CACHE_PATH} bytes with no space or punctuation.",
+                "Set GPUWHEEL_CACHE_DIR to a plainer path.",
+            )
+
+    def _prefix(self, environment: Environment, folder: Path) -> str:
+        return str(folder)
+
+    async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
+        places = {name: str(folder) for name, folder in workspace.places.items()}
+        tether = [sys.executable, "-EP", str(Path(__file__).with_name("tether.py")), str(os.getpid())]
+        return Command(
+            [*tether, *(word.format_map(places) for word in argv)],
+            step_environment(step, places, network.ca_file()),
+            workspace.places[step.workdir],
+        )

@@ -1,0 +1,88 @@
+"""The `local` engine: each step in a bubblewrap sandbox, with no daemon and no root."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import anyio
+
+from gpuwheel import machine, network
+from gpuwheel.engines.embedded import EmbeddedEngine, Workspace, step_environment
+from gpuwheel.engines.process import Command
+from gpuwheel.engines.protocol import Capabilities
+from gpuwheel.engines.values import Environment, Step
+from gpuwheel.errors import EngineError
+from gpuwheel.locks import load_lock
+
+_SANDBOX = (
+    *("--unshare-all", "--unshare-user", "--uid", "0", "--gid", "0", "--cap-drop", "ALL"),
+    *("--hostname", "gpuwheel", "--die-with-parent"),
+)
+_HOST_USERLAND = ("bin", "etc", "lib", "lib64", "nix", "opt", "run", "sbin", "sys", "usr")
+_CA_FILE = "/certificates.pem"
+
+
+class LocalEngine(EmbeddedEngine):
+    """Gives every step the same paths, user and host name on every machine."""
+
+    name = "local"
+    capabilities = Capabilities(isolation=True, devices=True, platforms=(machine.PLATFORM,))
+    _protects_mounts = True
+    _bubblewrap: str | None = None
+
+    def _prefix(self, environment: Environment, folder: Path) -> str:
+        return f"/{environment.mount}"
+
+    async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
+        self._bubblewrap = self._bubblewrap or await self._find_bubblewrap()
+        words = [self._bubblewrap, *_SANDBOX, *self._root(step, workspace), "--proc", "/proc"]
+        for name, folder in workspace.places.items():
+            read_only = name in step.mounts and name not in step.writable
+            words += ["--ro-bind" if read_only else "--bind", str(folder), f"/{name}"]
+        ca_file = network.ca_file()
+        if step.network:
+            words.append("--share-net")
+            for file in ("/etc/resolv.conf", "/etc/hosts") if step.root != "host" else ():
+                words += ["--ro-bind-try", file, file]
+            words += ["--ro-bind", str(Path(ca_file).absolute()), _CA_FILE] if ca_file else []
+        places = {name: f"/{name}" for name in workspace.places}
+        words += ["--chdir", places[step.workdir], "--", *(w.format_map(places) for w in argv)]
+        env = step_environment(step, places, ca_file and _CA_FILE)
+        return Command(words, env, workspace.folder)
+
+    def _root(self, step: Step, workspace: Workspace) -> Iterator[str]:
+        if step.root == "host":
+            for name in _HOST_USERLAND:
+                yield from ("--ro-bind-try", f"/{name}", f"/{name}")
+            yield from ("--dev-bind", "/dev", "/dev")
+        else:
+            root = self._lay_out(step.root, workspace.folder / ".root", writable=True, share=False)
+            yield from ("--bind", str(root), "/", "--dev", "/dev")
+
+    async def _find_bubblewrap(self) -> str:
+        environment = load_lock("base", machine.CONDA_SUBDIR).environment("sandbox")
+        installed = await self.install(environment)
+        ours = str(self._file(installed.tree, "bin/bwrap"))
+        # A distribution's own bubblewrap may have the AppArmor profile that ours lacks.
+        refusals = []
+        for program in filter(None, [ours, shutil.which("bwrap")]):
+            trial = [program, *_SANDBOX, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+            result = await anyio.run_process([*trial, "--", ours, "--version"], check=False)
+            if result.returncode == 0:
+                return program
+            refusals.append(result.stderr.decode(errors="replace").strip())
+        raise _refused(refusals[0])
+
+
+def _refused(refusal: str) -> EngineError:
+    apparmor = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    if apparmor.exists() and apparmor.read_text().strip() == "1":
+        cause = "AppArmor forbids user namespaces, as it does by default on Ubuntu 24.04"
+        remedy = f"run `sudo sysctl kernel.{apparmor.name}=0`"
+    else:
+        cause = "this machine or container forbids user namespaces"
+        remedy = "allow them (in a container: --privileged; else: sysctl user.max_user_namespaces)"
+    return EngineError(
+        f"The local engine cannot start its sandbox, because {cause} ({refusal}).",
+        f"Either {remedy}, or build without isolation: --engine host.",
+    )

@@ -1,0 +1,100 @@
+"""What a stage may ask of an engine."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from gpuwheel.engines.values import Environment, File, Link, Script, Step, Tree
+from gpuwheel.frozen import Frozen
+
+#: Gives a file's URL. An engine calls it only if it has to download the file.
+Locate = Callable[[], Awaitable[str]]
+
+
+class Capabilities(Frozen):
+    """What an engine can do."""
+
+    #: Steps see only their root and mounts, and have no network unless they ask for it.
+    isolation: bool
+    #: Steps can run on the client machine's own userland and devices (`root="host"`).
+    devices: bool
+    platforms: tuple[str, ...]
+
+
+class Outcome(Frozen):
+    """How a step or an installation ended. Only a success is cached."""
+
+    #: What was installed, or what the step left in `{out}`.
+    tree: Tree
+    cached: bool
+    exit_code: int = 0
+    #: After a failure, the step's writable and scratch folders as it left them.
+    remains: dict[str, Tree] = {}  # noqa: RUF012
+
+
+class Monitor:
+    """Hears of work in progress. This one ignores it."""
+
+    def line(self, text: str) -> None:
+        """A step wrote a line."""
+
+    def downloaded(self, done: int, total: int) -> None:
+        """`done` of `total` bytes have arrived. A total of 0 is unknown."""
+
+    def waiting(self, reason: str) -> None:
+        """The work is held up by other work."""
+
+
+SILENT = Monitor()
+
+
+class Engine(Protocol):
+    """Holds trees and runs steps.
+
+    Paths in a tree are relative and use `/`. A pattern is a glob from the top of the tree, where
+    `**/` spans any number of folders, and a pattern that matches a folder matches all below it.
+    """
+
+    name: str
+    capabilities: Capabilities
+
+    async def fetch(self, file: File, locate: Locate, monitor: Monitor = SILENT) -> Tree:
+        """Return a tree that holds only `file`, checked against its hash."""
+
+    async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
+        """Fetch and install packages. Their licence texts go to `conda-meta/licenses/NAME/`."""
+
+    async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
+        """Return the listed files and links of a folder on the client, which is only read."""
+
+    async def create(self, files: Mapping[str, bytes | Script | Link]) -> Tree:
+        """Return a tree of the given files."""
+
+    async def unpack(self, tree: Tree, path: str) -> Tree:
+        """Return the content of a tar or zip archive in `tree`."""
+
+    async def select(
+        self, tree: Tree, folder: str = "", include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> Tree:
+        """Return what lies below `folder` and passes the patterns, which start at `folder`."""
+
+    async def merge(self, parts: Sequence[tuple[str, Tree]]) -> Tree:
+        """Return each tree placed at its folder. A later file replaces an earlier one."""
+
+    async def paths(self, tree: Tree) -> list[str]:
+        """Return the path of every file and link, sorted."""
+
+    async def read(self, tree: Tree, path: str) -> bytes:
+        """Return one file, or raise FileNotFoundError."""
+
+    async def search(self, tree: Tree, regex: str) -> dict[str, list[str]]:
+        """Return the text of each match, by file. `^` and `$` match at every line."""
+
+    async def export(self, tree: Tree, folder: Path) -> None:
+        """Write a tree into a folder on the client. Each file appears whole or not at all."""
+
+    async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
+        """Run a step, unless its result is cached. Cancelling it ends all its processes."""
+
+    async def shell(self, step: Step) -> int:
+        """Open a shell on the client's terminal in place of the step's command."""

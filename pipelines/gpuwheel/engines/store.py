@@ -1,0 +1,186 @@
+"""The content-addressed store on disk.
+
+Everything enters by a rename, so a process that is killed leaves nothing half-written where a
+later one would look. docs/caching.md has the layout.
+"""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+
+#: The time of every file that a step sees: 1980-01-01, the earliest that a zip can hold.
+EPOCH = 315532800
+_CHUNK = 1 << 20
+
+
+class Entry(NamedTuple):
+    """A file by its sha256, or a link by its target."""
+
+    kind: Literal["file", "script", "link"]
+    value: str
+    size: int = 0
+
+
+Manifest = dict[str, Entry]
+
+
+class Store:
+    """File contents by hash, and remembered results by key."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._blobs = str(root / "blobs")
+
+    def blob(self, entry: Entry) -> Path:
+        """Return the file that holds an entry. Links to it share its mode, so modes get a name."""
+        suffix = "x" if entry.kind == "script" else ""
+        return Path(f"{self._blobs}/{entry.value[:2]}/{entry.value}{suffix}")
+
+    def has(self, entry: Entry) -> bool:
+        """Tell whether an entry's content is here. A crash of the machine can truncate it."""
+        try:
+            return entry.kind == "link" or self.blob(entry).stat().st_size == entry.size
+        except FileNotFoundError:
+            return False
+
+    def add_stream(self, stream: IO[bytes], *, executable: bool) -> Entry:
+        """Store what is left of a stream."""
+        digest, size = hashlib.sha256(), 0
+        with temporary_file(self.root / "incoming") as (file, path):
+            while chunk := stream.read(_CHUNK):
+                digest.update(chunk)
+                size += file.write(chunk)
+            file.close()
+            entry = Entry("script" if executable else "file", digest.hexdigest(), size)
+            if not self.has(entry):
+                path.chmod(0o555 if executable else 0o444)
+                os.utime(path, (EPOCH, EPOCH))
+                self.blob(entry).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(self.blob(entry))
+        return entry
+
+    def add_path(self, path: Path) -> Entry:
+        """Store a file or a link."""
+        status = path.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            return Entry("link", str(path.readlink()))
+        executable = bool(status.st_mode & stat.S_IXUSR)
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            entry = Entry("script" if executable else "file", digest, status.st_size)
+            if self.has(entry):
+                return entry
+            file.seek(0)
+            return self.add_stream(file, executable=executable)
+
+    def add_folder(self, folder: Path, paths: Iterable[str]) -> Manifest:
+        """Store the listed files and links of a folder."""
+        return {path: self.add_path(folder / path) for path in paths}
+
+    def lay_out(self, manifest: Manifest, folder: Path, *, share: bool) -> None:
+        """Write a manifest into a new folder, as hard links to the store if it is only read."""
+        folder.mkdir(parents=True)
+        for parent in {path.rpartition("/")[0] for path in manifest}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+        for path, entry in manifest.items():
+            if entry.kind == "link":
+                (folder / path).symlink_to(entry.value)
+            elif share:
+                (folder / path).hardlink_to(self.blob(entry))
+            else:
+                self._copy(entry, folder / path)
+                os.utime(folder / path, (EPOCH, EPOCH))
+
+    def export(self, manifest: Manifest, folder: Path) -> None:
+        """Write a manifest over what a folder already holds."""
+        for path, entry in manifest.items():
+            with temporary_file((folder / path).parent) as (_, partial):
+                if entry.kind == "link":
+                    partial.unlink()
+                    partial.symlink_to(entry.value)
+                else:
+                    self._copy(entry, partial)
+                partial.replace(folder / path)
+
+    def recall(self, key: str) -> Any:
+        """Return what was remembered under `key`, or None."""
+        try:
+            return json.loads((self.root / "results" / key).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def remember(self, key: str, value: object) -> None:
+        """Keep JSON-like data under `key`."""
+        write_atomically(self.root / "results" / key, json.dumps(value).encode())
+
+    def recall_manifest(self, key: str) -> Manifest | None:
+        """Return the manifest remembered under `key`, if all its files are still here."""
+        if (rows := self.recall(key)) is None:
+            return None
+        manifest = {path: Entry(*row) for path, row in rows.items()}
+        return manifest if all(map(self.has, manifest.values())) else None
+
+    def derive(self, key: str, make: Callable[[], Manifest]) -> Manifest:
+        """Return the manifest remembered under `key`, making it if there is none."""
+        if (manifest := self.recall_manifest(key)) is None:
+            self.remember(key, manifest := make())
+        return manifest
+
+    def _copy(self, entry: Entry, destination: Path) -> None:
+        shutil.copyfile(self.blob(entry), destination)
+        destination.chmod(0o755 if entry.kind == "script" else 0o644)
+
+
+@contextmanager
+def temporary_file(folder: Path) -> Iterator[tuple[io.BufferedWriter, Path]]:
+    """Open a hidden file in `folder`, which is deleted unless it has been renamed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".", suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file, Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file, so that a reader sees the old content or the new."""
+    with temporary_file(path.parent) as (file, partial):
+        file.write(content)
+        file.close()
+        partial.chmod(0o644)
+        partial.replace(path)
+
+
+def list_folder(folder: Path) -> list[str]:
+    """Return every regular file and link below `folder`."""
+    found: list[str] = []
+    pending = [""] if folder.is_dir() else []
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(folder / prefix) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{prefix}{entry.name}/")
+                elif entry.is_symlink() or entry.is_file():
+                    found.append(prefix + entry.name)
+    return found
+
+
+def remove_folder(folder: Path) -> None:
+    """Delete a folder, also where a build has made parts of it read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, names, _ in os.walk(folder):
+            for child in (Path(parent, name) for name in names):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+        shutil.rmtree(folder)

@@ -1,0 +1,154 @@
+"""The tree operations of the engines that keep their store on this machine."""
+
+import io
+import posixpath
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from gpuwheel.engines.patterns import selector
+from gpuwheel.engines.protocol import SILENT, Locate, Monitor
+from gpuwheel.engines.store import Entry, Manifest, Store, list_folder
+from gpuwheel.engines.values import File, Link, Script, Tree
+from gpuwheel.frozen import digest_of
+
+
+class StoredTrees:
+    """A tree is a manifest, so selecting and merging move no file.
+
+    Large trees that are mostly mounted whole (an installed environment, a failed build) stay
+    plain folders, and enter the store only as far as they are selected from.
+    """
+
+    def __init__(self, cache: Path) -> None:
+        self.store = Store(cache.absolute() / "v1")
+        self._trees: dict[str, Manifest | Path] = {}
+        self._downloads = anyio.Semaphore(6)
+
+    async def fetch(self, file: File, locate: Locate, monitor: Monitor = SILENT) -> Tree:
+        path = await self._download(file, locate, monitor.downloaded)
+        return self._hold_folder(digest_of("file", file.name, file.sha256), path.parent)
+
+    async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
+        return self._hold(await run_sync(self.store.add_folder, folder, paths))
+
+    async def create(self, files: Mapping[str, bytes | Script | Link]) -> Tree:
+        def add(file: bytes | Script | Link) -> Entry:
+            if isinstance(file, Link):
+                return Entry("link", file.target)
+            content = file.content if isinstance(file, Script) else file
+            return self.store.add_stream(io.BytesIO(content), executable=isinstance(file, Script))
+
+        return self._hold({path: add(file) for path, file in files.items()})
+
+    async def unpack(self, tree: Tree, path: str) -> Tree:
+        def make() -> Manifest:
+            from gpuwheel.engines.archives import unpack
+
+            return unpack(self._file(tree, path), path, self.store)
+
+        key = digest_of("unpack", tree.digest, path)
+        return self._hold(await run_sync(self.store.derive, key, make))
+
+    async def select(
+        self, tree: Tree, folder: str = "", include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> Tree:
+        content, passes = self._trees[tree.digest], selector(include, exclude)
+        if isinstance(content, Path):
+            base = content / folder
+
+            def make() -> Manifest:
+                return self.store.add_folder(base, filter(passes, list_folder(base)))
+
+            key = digest_of("select", tree.digest, folder, include, exclude)
+            return self._hold(await run_sync(self.store.derive, key, make))
+        prefix = posixpath.join(folder, "")
+        below = ((p[len(prefix) :], entry) for p, entry in content.items() if p.startswith(prefix))
+        return self._hold({path: entry for path, entry in below if passes(path)})
+
+    async def merge(self, parts: Sequence[tuple[str, Tree]]) -> Tree:
+        merged: Manifest = {}
+        for folder, tree in parts:
+            manifest = await self._manifest(tree)
+            merged.update((posixpath.join(folder, path), e) for path, e in manifest.items())
+        return self._hold(merged)
+
+    async def paths(self, tree: Tree) -> list[str]:
+        content = self._trees[tree.digest]
+        return sorted(list_folder(content) if isinstance(content, Path) else content)
+
+    async def read(self, tree: Tree, path: str) -> bytes:
+        return self._file(tree, path).read_bytes()
+
+    async def search(self, tree: Tree, regex: str) -> dict[str, list[str]]:
+        manifest = await self._manifest(tree)
+        pattern = re.compile(regex, re.MULTILINE)
+
+        def scan() -> dict[str, list[str]]:
+            found = {}
+            for path, entry in sorted(manifest.items()):
+                if entry.kind != "link":
+                    text = self.store.blob(entry).read_text("utf-8", "replace")
+                    if matches := [match[0] for match in pattern.finditer(text)]:
+                        found[path] = matches
+            return found
+
+        key = digest_of("search", tree.digest, regex)
+        found: dict[str, list[str]] | None = self.store.recall(key)
+        if found is None:
+            self.store.remember(key, found := await run_sync(scan))
+        return found
+
+    async def export(self, tree: Tree, folder: Path) -> None:
+        await run_sync(self.store.export, await self._manifest(tree), folder)
+
+    async def _download(
+        self, file: File, locate: Locate, progress: Callable[[int, int], None]
+    ) -> Path:
+        path = self.store.root / "downloads" / digest_of(file.name, file.sha256)[:32] / file.name
+        if not path.exists():
+            from gpuwheel.engines.download import download  # A cached build needs no httpx.
+
+            async with self._downloads:
+                await download(file, await locate(), path, progress)
+        return path
+
+    def _hold(self, manifest: Manifest) -> Tree:
+        tree = Tree(digest=digest_of(manifest))
+        self._trees[tree.digest] = manifest
+        return tree
+
+    def _hold_folder(self, digest: str, folder: Path) -> Tree:
+        self._trees[digest] = folder
+        return Tree(digest=digest)
+
+    async def _manifest(self, tree: Tree) -> Manifest:
+        content = self._trees[tree.digest]
+        return await self._manifest(await self.select(tree)) if isinstance(content, Path) else content
+
+    def _file(self, tree: Tree, path: str) -> Path:
+        content = self._trees[tree.digest]
+        if isinstance(content, Path):
+            return content / path
+        for _ in range(8):
+            if (entry := content.get(path)) is None:
+                break
+            if entry.kind != "link":
+                return self.store.blob(entry)
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.value))
+        raise FileNotFoundError(path)
+
+    def _lay_out(self, tree: Tree, folder: Path, *, writable: bool, share: bool) -> Path:
+        """Return a folder with the tree's content: `folder`, or one that the tree already has."""
+        content = self._trees[tree.digest]
+        if not isinstance(content, Path):
+            self.store.lay_out(content, folder, share=share and not writable)
+        elif writable:
+            shutil.copytree(content, folder, symlinks=True)
+        else:
+            return content
+        return folder

@@ -1,0 +1,118 @@
+"""The data that stages hand to an engine: trees, files, environments and steps."""
+
+import functools
+import string
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from gpuwheel.frozen import Frozen, digest_of
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+MountName = Annotated[str, Field(pattern=r"^[a-z]+$")]
+
+#: The mounts that every step has: its output, and an empty folder for temporary files.
+OUT, TMP = "out", "tmp"
+
+
+class Tree(Frozen):
+    """An immutable tree of files and links that an engine holds. Equal digests, equal content."""
+
+    digest: str
+
+
+class Link(Frozen):
+    """A symbolic link in a new tree."""
+
+    target: str
+
+
+class Script(Frozen):
+    """An executable file in a new tree."""
+
+    content: bytes
+
+
+class File(Frozen):
+    """A file named by its hash. Where it comes from is no part of its identity."""
+
+    name: Annotated[str, Field(pattern=r"^[^/\\]+$")]
+    sha256: Sha256
+
+
+class Package(File):
+    """A conda package, as a lock holds it."""
+
+    channel: str
+    size: int
+
+
+class Environment(Frozen):
+    """Packages that are installed together, for use under one mount name."""
+
+    mount: MountName
+    packages: tuple[Package, ...]
+
+    @property
+    def key(self) -> str:
+        """The environment's identity."""
+        return digest_of(self.mount, sorted(package.sha256 for package in self.packages))
+
+
+class Step(Frozen):
+    """One command with all that it can see. Its result is the tree that it leaves in `{out}`.
+
+    In `argv` and `env`, `{name}` stands for the place of the mount, scratch folder or cache
+    volume of that name. Pass other people's text through `literal`. The engine adds
+    `GPUWHEEL_MOUNT_<NAME>` for each place, `GPUWHEEL_JOBS`, `HOME` and `TMPDIR`.
+    """
+
+    #: For people, and no part of the key.
+    name: str
+    #: "host" is the userland of the engine's machine, with its devices and drivers.
+    root: Tree | Literal["host"]
+    argv: tuple[str, ...]
+    env: dict[str, str] = Field(default_factory=dict)
+    mounts: dict[MountName, Tree] = Field(default_factory=dict)
+    #: The mounts of which the step gets a copy that it may change.
+    writable: tuple[MountName, ...] = ()
+    #: Empty folders, which are kept only if the step fails.
+    scratch: tuple[MountName, ...] = ()
+    #: Folders that outlive the step and are shared by name. They may change its speed alone.
+    caches: tuple[MountName, ...] = ()
+    workdir: MountName = TMP
+    network: bool = False
+    #: Environment variables that stay out of the key and the log.
+    secrets: dict[str, SecretStr] = Field(default_factory=dict)
+    #: Whether the step uses every core. An engine runs one such step at a time on a machine.
+    parallel: bool = False
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The name of every folder that the step is given."""
+        return (*self.mounts, *self.scratch, *self.caches, OUT, TMP)
+
+    @property
+    def key(self) -> str:
+        """The digest of all that decides the result."""
+        return digest_of(self.model_dump(mode="json", exclude={"name", "secrets", "parallel"}))
+
+    @model_validator(mode="after")
+    def _names_only_its_own_places(self) -> Self:
+        if len(set(self.places)) != len(self.places):
+            raise ValueError(f"a name is given twice among {self.places}")
+        used = {self.workdir, *self.writable}.union(*map(_fields, (*self.argv, *self.env.values())))
+        if unknown := used.difference(self.places):
+            raise ValueError(f"no such mount: {', '.join(sorted(unknown))}")
+        return self
+
+
+def literal(text: str) -> str:
+    """Return `text` in the form that reaches a step's command or environment unchanged."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+@functools.cache
+def _fields(template: str) -> frozenset[str]:
+    parts = string.Formatter().parse(template)
+    return frozenset(field for _, field, _, _ in parts if field is not None)

@@ -1,0 +1,47 @@
+"""Every failure that gpuwheel expects. The library raises these, and the CLI prints them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GpuwheelError(Exception):
+    """Work that failed: `message` says what happened and why, `hint` what to do next."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class UsageError(GpuwheelError):
+    """The arguments, the config or the source cannot be built as given."""
+
+    exit_code = 2
+
+
+class DownloadError(GpuwheelError):
+    """A server could not be reached, or refused."""
+
+
+class HashMismatchError(GpuwheelError):
+    """A file is not the one that its hash names."""
+
+    def __init__(self, name: str, expected: str, actual: str) -> None:
+        super().__init__(
+            f"{name} has the wrong sha256: expected {expected}, got {actual}.",
+            "If you wrote that hash, check it. Otherwise the server or mirror holds another file.",
+        )
+
+
+class EngineError(GpuwheelError):
+    """The engine cannot work on this machine."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return a hint that names the choice nearest to `word`, and all the choices."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(choices)}."

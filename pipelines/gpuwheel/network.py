@@ -1,0 +1,61 @@
+"""The user's mirrors, proxies and CA file. None of them enters a cache key or a record."""
+
+import configparser
+import os
+import re
+from pathlib import Path
+
+import platformdirs
+
+NETWORK_HINT = "Check the network. docs/configuration.md says how to set a mirror, proxy or CA."
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
+_INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=/t/)[\w-]{8,}(?=/)")
+
+
+def channel_url(channel: str) -> str:
+    """Return the address of a conda channel, under `CONDA_CHANNEL_ALIAS` if that is set."""
+    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        return f"{alias.rstrip('/')}/{channel}"
+    import rattler  # Slow to import, and a cached build never gets here.
+
+    name, _, subdir = channel.partition("/")
+    return f"{rattler.Channel(name).base_url}{subdir}".rstrip("/")
+
+
+def index_url() -> str | None:
+    """Return the package index that the user chose for pip or uv, if any."""
+    return _first_set(_INDEX_VARIABLES) or _pip_setting("index-url")
+
+
+def ca_file() -> str | None:
+    """Return the user's bundle of CA certificates, if any."""
+    return _first_set(CA_VARIABLES) or _pip_setting("cert")
+
+
+def proxies() -> dict[str, str]:
+    """Return the proxy variables that are set, in either letter case."""
+    return {name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES}
+
+
+def redact(text: str) -> str:
+    """Hide the credentials of every URL in `text`."""
+    return _CREDENTIALS.sub("***", text)
+
+
+def _first_set(names: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
+def _pip_setting(key: str) -> str | None:
+    parser = configparser.RawConfigParser(strict=False)
+    files = [
+        Path("/etc/pip.conf"),
+        Path.home() / ".pip/pip.conf",
+        platformdirs.user_config_path("pip") / "pip.conf",
+        os.environ.get("PIP_CONFIG_FILE", os.devnull),
+    ]
+    parser.read(filter(lambda file: os.access(file, os.R_OK), map(str, files)), "utf-8")
+    return parser.get("global", key, fallback=None)
