@@ -16,7 +16,9 @@ _MEMORY_PER_JOB = 2 << 30
 def cache_folder() -> Path:
     """Return the cache: `GPUWHEEL_CACHE_DIR`, or the user's usual place for one."""
     chosen = os.environ.get("GPUWHEEL_CACHE_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("gpuwheel")
+    return (
+        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("gpuwheel")
+    )
 
 
 def jobs() -> int:

@@ -109,7 +109,9 @@ class EmbeddedEngine(StoredTrees, ABC):
             name: self._hold_folder(digest_of(kept.name, name), kept / name)
             for name in (*step.writable, *step.scratch)
         }
-        return Outcome(tree=self._hold(manifest), cached=False, exit_code=exit_code, remains=remains)
+        return Outcome(
+            tree=self._hold(manifest), cached=False, exit_code=exit_code, remains=remains
+        )
 
     @asynccontextmanager
     async def _workspace(self, step: Step) -> AsyncIterator[Workspace]:

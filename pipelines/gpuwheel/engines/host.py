@@ -39,7 +39,12 @@ class HostEngine(EmbeddedEngine):
 
     async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
         places = {name: str(folder) for name, folder in workspace.places.items()}
-        tether = [sys.executable, "-EP", str(Path(__file__).with_name("tether.py")), str(os.getpid())]
+        tether = [
+            sys.executable,
+            "-EP",
+            str(Path(__file__).with_name("tether.py")),
+            str(os.getpid()),
+        ]
         return Command(
             [*tether, *(word.format_map(places) for word in argv)],
             step_environment(step, places, network.ca_file()),

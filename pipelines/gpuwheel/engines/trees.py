@@ -128,7 +128,9 @@ class StoredTrees:
 
     async def _manifest(self, tree: Tree) -> Manifest:
         content = self._trees[tree.digest]
-        return await self._manifest(await self.select(tree)) if isinstance(content, Path) else content
+        return (
+            await self._manifest(await self.select(tree)) if isinstance(content, Path) else content
+        )
 
     def _file(self, tree: Tree, path: str) -> Path:
         content = self._trees[tree.digest]

@@ -1,0 +1,65 @@
+"""Vulkan. Its software device is Mesa's lavapipe."""
+
+import ctypes
+import struct
+from pathlib import Path
+
+from gpuwheel.backends.base import Backend, Device
+
+_LOADER = "libvulkan.so.1"
+_DRIVER_FOLDERS = (
+    "/etc",
+    "/usr/share",
+    "/usr/local/etc",
+    "/usr/local/share",
+    "/run/opengl-driver/share",
+)
+_INSTANCE_CREATE_INFO, _DEVICE_TYPE_CPU = 1, 4
+# VkPhysicalDeviceProperties starts with four integers, then the device's type and its name.
+_PROPERTIES, _PROPERTIES_SIZE = struct.Struct("16xI256s"), 1024
+
+
+class Vulkan(Backend):
+    def has_driver(self) -> bool:
+        return any(any(Path(folder).glob("vulkan/icd.d/*.json")) for folder in _DRIVER_FOLDERS)
+
+    def devices(self) -> list[Device]:
+        try:
+            loader = ctypes.CDLL(_LOADER)
+        except OSError:
+            return []
+        instance, count = ctypes.c_void_p(), ctypes.c_uint32(64)
+        create_info = struct.pack("I60x", _INSTANCE_CREATE_INFO)
+        if loader.vkCreateInstance(create_info, None, ctypes.byref(instance)) != 0:
+            return []
+        handles = (ctypes.c_void_p * count.value)()
+        if loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles) < 0:
+            count.value = 0
+        found = []
+        for index in range(count.value):
+            properties = ctypes.create_string_buffer(_PROPERTIES_SIZE)
+            loader.vkGetPhysicalDeviceProperties(ctypes.c_void_p(handles[index]), properties)
+            kind, name = _PROPERTIES.unpack_from(properties.raw)
+            # ggml passes over a software device unless it is asked for by number.
+            env = {"GGML_VK_VISIBLE_DEVICES": str(index)}
+            found.append(Device(name.split(b"\0")[0].decode(), kind == _DEVICE_TYPE_CPU, env))
+        loader.vkDestroyInstance(instance, None)
+        return sorted(found, key=lambda device: device.software)
+
+
+BACKEND = Vulkan(
+    name="vulkan",
+    lock="vulkan",
+    ggml_option="GGML_VULKAN",
+    ggml_target="ggml-vulkan",
+    ggml_folders=("ggml-vulkan",),
+    ggml_registry="Vulkan",
+    compile_env={"VULKAN_SDK": "{sdk}", "CMAKE_PREFIX_PATH": "{sdk}", "PATH": "{sdk}/bin"},
+    floor_env={
+        "VK_DRIVER_FILES": "{drivers}/share/vulkan/icd.d",
+        "VK_LOADER_LAYERS_DISABLE": "~all~",
+        "MESA_SHADER_CACHE_DIR": "{shaders}",
+    },
+    driver_libraries=(_LOADER,),
+    embedded_packages=("libvulkan-headers", "spirv-headers"),
+)

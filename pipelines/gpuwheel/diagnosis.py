@@ -1,0 +1,43 @@
+"""Picks the first real error out of a failed step's log."""
+
+import re
+from collections.abc import Iterable
+
+_MAX_LINES, _MAX_WIDTH = 8, 400
+
+# Most telling first. A build goes on talking after its first error, and each tool above it then
+# reports that the one below failed.
+_ERRORS = [
+    re.compile(pattern)
+    for pattern in (
+        r"^gpuwheel: error: "
+        r"|^\S[^:]*:\d+(:\d+)?: (fatal )?error\b"
+        r"|: undefined reference to |: multiple definition of |\bld: (cannot|error)"
+        r"|^[\w+.-]*(gcc|g\+\+|cc1|cc1plus|glslc): (fatal )?error: "
+        r"|^ninja: error: |^CMake Error\b|^\S*meson\.build:\d+:\d+: ERROR",
+        r"^FAILED: ",
+        r"^(\w+\.)*\w*(Error|Exception): ",
+        r"(?i)^\s*(auditwheel: )?(error|fatal)\b",
+    )
+]
+# What still belongs to an error: source lines and carets under gcc's, a paragraph under CMake's.
+_CONTINUATION = re.compile(r"\s+\S|.*: note: ")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SOURCE_MOUNT = re.compile(r"(?<![\w./-])(?:/\S*?/work/[\w-]+)?/src/")
+
+
+def first_error(log: Iterable[str]) -> str:
+    """Return the error with its context, or else the log's last lines. Paths are the source's."""
+    lines = [_COLOUR.sub("", line.rstrip()[:_MAX_WIDTH]) for line in log if line.strip()]
+    excerpt = lines[-_MAX_LINES:]
+    for pattern in _ERRORS:
+        start = next((number for number, line in enumerate(lines) if pattern.search(line)), None)
+        if start is not None:
+            excerpt = [lines[start]]
+            bare = lines[start].startswith("FAILED: ")
+            for line in lines[start + 1 : start + _MAX_LINES]:
+                if not (bare or _CONTINUATION.match(line)):
+                    break
+                excerpt.append(line)
+            break
+    return _SOURCE_MOUNT.sub("", "\n".join(excerpt)).removeprefix("gpuwheel: error: ")

@@ -1,0 +1,117 @@
+"""Finds a project's copy of ggml, and tells from its files how that copy must be built."""
+
+import re
+from typing import Literal
+
+from gpuwheel.config import GgmlConfig
+from gpuwheel.engines.patterns import exactly
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import Tree
+from gpuwheel.errors import UsageError
+from gpuwheel.frozen import Frozen
+
+_CODE = [f"**/*.{end}" for end in ("c", "cc", "cpp", "cxx", "h", "hpp", "py", "pyx", "pxd", "rs")]
+# Programs in these folders use ggml in every way, and are no part of a wheel's library.
+_NOT_THE_LIBRARY = [
+    f"**/{name}"
+    for name in ("benches", "bindings/*/ext", "docs", "examples", "pocs", "tests", "tools")
+]
+_COMMENT = re.compile(r"\s*(//|/\*|\*|#(?!\s*define))")
+_LOAD_ALL = r"\bggml_backend_load_all\s*\("
+# A function with no parameters, from its name to the call, with no closing brace at the margin.
+_INITIALISER = (
+    rf"^\w[\w *]*?\b(\w+)\((?:void)?\)\s*\{{[^\n]*\n(?:[ \t#\r][^\n]*\n|\n)*?[ \t][^\n]*{_LOAD_ALL}"
+)
+
+
+class Ggml(Frozen):
+    """A vendored ggml."""
+
+    path: str
+    version: str | None
+    mode: Literal["plugins", "linked"]
+    #: Why that mode.
+    reason: str
+    #: The project's functions that take no argument and load ggml's plugins.
+    initialisers: tuple[str, ...] = ()
+
+
+async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml | None:
+    """Return the project's ggml, or None if it has none or the config says to leave it alone."""
+    if config.mode == "none":
+        return None
+    paths = set(await engine.paths(source))
+    copies = sorted(
+        (
+            folder
+            for path in paths
+            if (folder := path.removesuffix("/include/ggml.h")) != path
+            and {f"{folder}/CMakeLists.txt", f"{folder}/src/ggml.c"} <= paths
+        ),
+        key=lambda folder: (folder.count("/"), folder),
+    )
+    if not copies and config.mode == "auto" and not config.path:
+        return None
+    if not copies or (config.path and config.path not in copies):
+        raise UsageError(
+            f"The config asks for ggml, but there is none in {config.path or 'the source'}.",
+            f"Set ggml.path to {' or '.join(copies)}." if copies else "Remove the ggml table.",
+        )
+    path = config.path or copies[0]
+    if f"{path}/src/ggml-cpu/CMakeLists.txt" not in paths:
+        raise UsageError(
+            f"The ggml in {path} is from before November 2024, when its backends became libraries.",
+            'Update it, or set ggml.mode = "none" and pass its options yourself with -D.',
+        )
+
+    cmake = (await engine.read(source, f"{path}/CMakeLists.txt")).decode(errors="replace")
+    version = ".".join(re.findall(r"set\(GGML_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)\)", cmake))
+    code = await engine.select(source, "", _CODE, [*map(exactly, copies), *_NOT_THE_LIBRARY])
+    loader = _first_use(await engine.search(code, _lines_with(_LOAD_ALL)))
+    mode: Literal["plugins", "linked"] = "linked"
+    if "GGML_BACKEND_DIR" not in cmake:
+        reason = "this ggml cannot be told where its plugins are"
+        if config.mode == "plugins":
+            raise UsageError(f"ggml.mode is plugins, but {reason}.", 'Set ggml.mode = "linked".')
+    elif config.mode != "auto":
+        mode, reason = config.mode, "the config says so"
+    elif caller := await _direct_caller(engine, source, path, code):
+        reason = f"{caller} calls a backend directly"
+    elif not loader:
+        reason = "the project never calls ggml_backend_load_all"
+    else:
+        mode, reason = "plugins", f"{loader} calls ggml_backend_load_all"
+
+    functions = (await engine.search(code, _INITIALISER)).values() if mode == "plugins" else ()
+    names = {re.findall(_INITIALISER, text, re.M)[0] for texts in functions for text in texts}
+    return Ggml(
+        path=path,
+        version=version or None,
+        mode=mode,
+        reason=reason,
+        initialisers=tuple(sorted(names, key=lambda name: ("init" not in name, name))),
+    )
+
+
+async def _direct_caller(engine: Engine, source: Tree, path: str, code: Tree) -> str | None:
+    """Return a file that uses a function which only one backend's own library has."""
+    headers = await engine.select(source, f"{path}/include")
+    declared = await engine.search(headers, r"^[ \t]*GGML_BACKEND_API[^(;\n]*\(")
+    lines = (line for lines in declared.values() for line in lines)
+    functions = sorted({name for line in lines for name in re.findall(r"(\w+)\s*\($", line)})
+    if not functions:
+        return None
+    return _first_use(await engine.search(code, _lines_with(rf"\b(?:{'|'.join(functions)})\b")))
+
+
+def _lines_with(regex: str) -> str:
+    return rf"^[^\n]*?{regex}"
+
+
+def _first_use(matches: dict[str, list[str]]) -> str | None:
+    def is_code(line: str) -> bool:
+        # A name in a message or a look-up by string needs no link to the backend.
+        return not _COMMENT.match(line) and "//" not in line and line.count('"') % 2 == 0
+
+    files = [path for path, lines in matches.items() if any(map(is_code, lines))]
+    return min(files, key=lambda path: ("/src/" not in path, path), default=None)

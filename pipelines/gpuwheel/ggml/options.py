@@ -1,0 +1,87 @@
+"""The CMake defines for each build of ggml."""
+
+from collections.abc import Mapping
+
+from gpuwheel.backends import Backend, backend_names, find_backend
+from gpuwheel.errors import UsageError
+from gpuwheel.frozen import Frozen
+from gpuwheel.ggml.detect import Ggml
+from gpuwheel.platforms import Platform
+
+_FALSE = {"", "0", "OFF", "NO", "FALSE", "N", "IGNORE", "NOTFOUND"}
+
+
+class GgmlBuild(Frozen):
+    """How one target builds its ggml."""
+
+    found: Ggml
+    #: "dispatch" where the best code is picked at run time, else the level that the wheel needs.
+    cpu: str
+    #: The defines of the project's own build.
+    defines: dict[str, str]
+    #: The defines of each deps step, by backend.
+    deps: dict[str, dict[str, str]]
+
+
+def plan_ggml(
+    ggml: Ggml,
+    package: str,
+    backend: Backend,
+    platform: Platform,
+    openmp: bool,
+    user: Mapping[str, str],
+) -> GgmlBuild:
+    """Decide the defines. The CPU's never depend on the GPU backend, so targets share that step."""
+    plugins, cpu = ggml.mode == "plugins", find_backend("cpu")
+    built = {cpu.name: cpu, backend.name: backend}
+    switches = {find_backend(name).ggml_option: "OFF" for name in backend_names()}
+    wanted = switches | {each.ggml_option: "ON" for each in built.values()}
+    _refuse_conflicts(user, wanted, "Choose backends with --backend.")
+    loading = {"GGML_BACKEND_DL": _switch(plugins), "GGML_BACKEND_DIR": ""}
+    loading |= {"BUILD_SHARED_LIBS": "ON"} if plugins else {}
+    _refuse_conflicts(user, loading, 'Choose with ggml.mode = "plugins" or "linked".')
+
+    dispatch = plugins and is_on(user.get("GGML_CPU_ALL_VARIANTS", "ON"))
+    if not plugins:
+        _refuse_conflicts(user, {"GGML_CPU_ALL_VARIANTS": "OFF"}, 'It needs ggml.mode = "plugins".')
+    common = {
+        **({} if dispatch else platform.cpu_options),
+        "GGML_OPENMP": _switch(openmp),
+        **user,
+        **switches,
+        **loading,
+        "GGML_CCACHE": "OFF",
+        "GGML_CPU_ALL_VARIANTS": "OFF",
+        "GGML_NATIVE": "OFF",
+        "GPUWHEEL_SYMBOL_VERSION": "WHEEL_" + package.upper().replace("-", "_"),
+    }
+    # The project's other defines reach ggml, if at all, through what the configure stage reads.
+    own = {n: v for n, v in common.items() if n.startswith(("GGML_", "CMAKE_")) or n not in user}
+    own |= loading
+    deps = {name: own | {each.ggml_option: "ON"} for name, each in built.items()}
+    deps[cpu.name]["GGML_CPU_ALL_VARIANTS"] = _switch(dispatch)
+    tuned = any(name.startswith(("GGML_AVX", "GGML_AMX", *platform.cpu_options)) for name in user)
+    return GgmlBuild(
+        found=ggml,
+        cpu="dispatch" if dispatch else "custom" if tuned else platform.cpu_level,
+        defines=common if plugins else common | wanted,
+        deps=deps,
+    )
+
+
+def is_on(value: str) -> bool:
+    """Tell whether CMake takes `value` as true."""
+    return value.strip().upper() not in _FALSE
+
+
+def _switch(on: bool) -> str:
+    return "ON" if on else "OFF"
+
+
+def _refuse_conflicts(user: Mapping[str, str], ours: Mapping[str, str], hint: str) -> None:
+    for name, value in ours.items():
+        if name in user and is_on(user[name]) != is_on(value):
+            message = (
+                f"{name}={user[name]} conflicts with this build, which needs it {value or 'unset'}."
+            )
+            raise UsageError(message, f"Remove that define. {hint}")

@@ -1,0 +1,148 @@
+"""One target's passage through the stages: runs its steps, keeps their logs and times them."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from gpuwheel.diagnosis import first_error
+from gpuwheel.engines.protocol import Engine, Monitor, Outcome
+from gpuwheel.engines.values import Environment, File, Step, Tree
+from gpuwheel.errors import GpuwheelError
+from gpuwheel.record import Report, StageRecord, StepRecord
+
+_NINJA_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
+_KILLED = 137
+
+
+class Activity(Monitor):
+    """Hears of one step or installation. This one ignores it."""
+
+    def counted(self, done: int, total: int) -> None:
+        """ninja has finished `done` of `total` commands."""
+
+
+class Reporter:
+    """Hears how a build goes. This one ignores it."""
+
+    @contextmanager
+    def activity(self, target: str, stage: str, name: str) -> Iterator[Activity]:
+        """Follow a step or an installation from its start to its end."""
+        yield Activity()
+
+    def stage_passed(self, target: str, stage: StageRecord) -> None:
+        """A target has come through a stage."""
+
+
+class StepFailedError(GpuwheelError):
+    """A step's command failed."""
+
+    def __init__(self, step: Step, outcome: Outcome, log: Path, report: Report) -> None:
+        killed = outcome.exit_code == _KILLED
+        cause = "was killed" if killed else f"failed with exit code {outcome.exit_code}"
+        hint = "The machine may have run out of memory." if killed else ""
+        super().__init__(f"The step '{step.name}' {cause}.", hint)
+        self.step, self.outcome, self.log, self.report = step, outcome, log, report
+        with log.open(encoding="utf-8") as lines:
+            self.excerpt = first_error(lines)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a step left, and the report among it."""
+
+    tree: Tree
+    report: Report
+
+
+class Job:
+    """The stages' way to the engine, which notes all that passes for the build record."""
+
+    def __init__(self, engine: Engine, label: str, logs: Path, reporter: Reporter) -> None:
+        self.engine = engine
+        self.stages: list[StageRecord] = []
+        self.requirements: dict[str, tuple[File, ...]] = {}
+        self.current_stage = ""
+        self._label, self._logs, self._reporter = label, logs, reporter
+        self._steps: list[StepRecord] = []
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Count the steps that run inside as the stage `name`."""
+        self.current_stage, self._steps, start = name, [], time.monotonic()
+        try:
+            yield
+        finally:
+            cached = bool(self._steps) and all(step.cached for step in self._steps)
+            steps = tuple(self._steps)
+            self.stages.append(
+                StageRecord(name=name, seconds=_since(start), cached=cached, steps=steps)
+            )
+        self._reporter.stage_passed(self._label, self.stages[-1])
+
+    async def install(self, name: str, environment: Environment) -> Tree:
+        """Install an environment."""
+        start = time.monotonic()
+        with self._reporter.activity(self._label, self.current_stage, name) as activity:
+            outcome = await self.engine.install(environment, activity)
+        self._steps.append(
+            StepRecord(name=name, key=environment.key, seconds=_since(start), cached=outcome.cached)
+        )
+        return outcome.tree
+
+    async def run(self, step: Step) -> Result:
+        """Run a step, or raise StepFailedError."""
+        start, key = time.monotonic(), step.key
+        path = self._logs / f"{re.sub(r'[^a-z0-9.]+', '-', step.name)}-{key[:12]}.log"
+        with (
+            self._reporter.activity(self._label, self.current_stage, step.name) as activity,
+            ExitStack() as files,
+        ):
+            log = _Log(path, files, activity)
+            outcome = await self.engine.run(step, log)
+            if outcome.exit_code:
+                log.line(f"[exit code {outcome.exit_code}]")
+        try:
+            report = json.loads(await self.engine.read(outcome.tree, "report.json"))
+        except FileNotFoundError:
+            report = {}
+        self._steps.append(
+            StepRecord(
+                name=step.name,
+                key=key,
+                seconds=_since(start),
+                cached=outcome.cached,
+                compiler_cache=None if outcome.cached else report.get("compiler_cache"),
+            )
+        )
+        if outcome.exit_code:
+            raise StepFailedError(step, outcome, path, report)
+        return Result(outcome.tree, report)
+
+
+class _Log(Monitor):
+    """Writes a step's lines to a file, which a cached step leaves as its real run wrote it."""
+
+    def __init__(self, path: Path, files: ExitStack, activity: Activity) -> None:
+        self._path, self._files, self._activity = path, files, activity
+        self._file: TextIO | None = None
+
+    def line(self, text: str) -> None:
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._files.enter_context(self._path.open("w", 1, "utf-8"))
+        self._file.write(f"{text}\n")
+        self._activity.line(text)
+        if count := _NINJA_COUNT.match(text):
+            self._activity.counted(int(count[1]), int(count[2]))
+
+    def waiting(self, reason: str) -> None:
+        self._activity.waiting(reason)
+
+
+def _since(start: float) -> float:
+    return round(time.monotonic() - start, 2)

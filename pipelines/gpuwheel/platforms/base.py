@@ -1,0 +1,35 @@
+"""What the stages need to know about a system that wheels are built for."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import Tree
+
+
+class Platform(Protocol):
+    """One operating system on one processor."""
+
+    name: str
+    #: conda's name for it, which picks the locks.
+    subdir: str
+    #: The platform tag of its wheels. The floor smoke test runs on the oldest system that fits it.
+    tag: str
+    #: The environments of the base lock that `root` is made from.
+    root_environments: tuple[str, ...]
+    #: The environment of every step, and what a step that compiles adds to it.
+    env: Mapping[str, str]
+    compile_env: Mapping[str, str]
+    #: Toolchain packages whose code is linked into every wheel.
+    embedded_packages: tuple[str, ...]
+    #: ggml's options for the fixed CPU level, and that level's name.
+    cpu_options: Mapping[str, str]
+    cpu_level: str
+    repair_program: str
+    smoke_program: str
+
+    async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:
+        """Return the root file system of every step."""
+
+    async def compiler(self, engine: Engine) -> Tree:
+        """Return the `compiler` mount, which holds what `compile_env` calls."""

@@ -1,0 +1,52 @@
+#!/bin/sh
+# The compiler that every build system is given, as cc, c++, gcc and g++. Flags added here
+# survive whatever a project does to CFLAGS and LDFLAGS.
+set -eu
+
+case $0 in
+*++) driver=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++ ;;
+*) driver=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-gcc ;;
+esac
+
+job=query
+for word; do
+    case $word in
+    -march=native | -mcpu=native | -mtune=native)
+        echo "gpuwheel: error: the project compiles with $word, so its wheel would run only on" \
+            "CPUs like this one. Turn that off with the project's own option: -D NAME=OFF." >&2
+        exit 1
+        ;;
+    -c | -E | -S) job=compile ;;
+    -o*) [ $job = compile ] || job=link ;;
+    esac
+done
+
+if [ $job = link ]; then
+    # conda's specs write the toolchain's path into every RPATH. These are gcc's own.
+    overrides=$GPUWHEEL_MOUNT_TMP/linker
+    if [ ! -d "$overrides" ]; then
+        mkdir "$overrides.$$"
+        "$driver" -dumpspecs >"$overrides.$$/specs"
+        # This gcc's libstdc++ is newer than manylinux allows, so it is linked in and hidden.
+        echo 'INPUT(-l:libstdc++.a)' >"$overrides.$$/libstdc++.so"
+        # Arithmetic that libgcc_s gained lately is linked in too. The unwinder stays shared:
+        # an exception can only cross libraries that use the same one.
+        echo 'GROUP(-lgcc libgcc_s.so.1)' >"$overrides.$$/libgcc_s.so"
+        mv -T "$overrides.$$" "$overrides" 2>/dev/null || true
+    fi
+    set -- "-B$overrides/" -Wl,--exclude-libs,libstdc++.a -Wl,--gc-sections "$@"
+fi
+
+# The host engine's paths differ from machine to machine, and must not reach __FILE__.
+set -- "$driver" \
+    "-ffile-prefix-map=$GPUWHEEL_MOUNT_SRC=/src" \
+    "-ffile-prefix-map=$GPUWHEEL_MOUNT_BUILD=/build" \
+    "-ffile-prefix-map=$GPUWHEEL_MOUNT_TOOLCHAIN=/toolchain" \
+    "$@"
+
+# CMake's probes have random paths, and would only ever miss the cache.
+case $job:$PWD in
+compile:*/CMakeFiles/*) exec "$@" ;;
+compile:*) exec ccache "$@" ;;
+*) exec "$@" ;;
+esac

@@ -1,0 +1,25 @@
+# Stands in for the project around ggml, and lists what the deps stage must build and keep.
+cmake_minimum_required(VERSION 3.29)
+project(deps C CXX)
+
+# Written by inherit.cmake. It defines gpuwheel_inherit_targets().
+include("$ENV{GPUWHEEL_MOUNT_INHERITED}/inherited.cmake")
+add_subdirectory("${GPUWHEEL_GGML_FOLDER}" ggml)
+gpuwheel_inherit_targets()
+
+set(targets "")
+set(files "")
+foreach(target IN LISTS GGML_AVAILABLE_BACKENDS ITEMS ${GPUWHEEL_GGML_TARGET})
+    if(NOT TARGET ${target} OR target IN_LIST targets OR NOT target MATCHES "^${GPUWHEEL_GGML_TARGET}")
+        continue()
+    endif()
+    list(APPEND targets ${target})
+    if(GGML_BACKEND_DL)
+        string(APPEND files "$<TARGET_FILE:${target}>\n")
+    else()
+        string(APPEND files "$<JOIN:$<TARGET_OBJECTS:${target}>,\n>\n")
+    endif()
+endforeach()
+list(JOIN targets "\n" targets)
+file(WRITE "${CMAKE_BINARY_DIR}/targets.txt" "${targets}")
+file(GENERATE OUTPUT "${CMAKE_BINARY_DIR}/files.txt" CONTENT "${files}")

@@ -1,0 +1,3 @@
+# Runs inside a ggml that loads plugins. Makes it look for them in its own folder.
+set(GPUWHEEL_PLUGIN_HEADER "${CMAKE_CURRENT_LIST_DIR}/plugin_folder.h")
+cmake_language(DEFER CALL target_compile_options ggml PRIVATE "SHELL:-include ${GPUWHEEL_PLUGIN_HEADER}")

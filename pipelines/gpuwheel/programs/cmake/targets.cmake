@@ -1,0 +1,10 @@
+# Sets `result` to the targets of `folder` and of every folder below it.
+function(gpuwheel_targets result folder)
+    get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+    get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+    foreach(child IN LISTS children)
+        gpuwheel_targets(below "${child}")
+        list(APPEND targets ${below})
+    endforeach()
+    set(${result} "${targets}" PARENT_SCOPE)
+endfunction()

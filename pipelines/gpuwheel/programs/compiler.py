@@ -1,0 +1,53 @@
+"""Prepares a step to compile: CMake's settings, and the count of compiler-cache hits."""
+
+import collections
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gpuwheel.programs.step import mount
+
+CMAKE_FILES = Path(__file__).parent / "cmake"
+
+
+def prepare_cmake(defines: Mapping[str, str], ggml_hooks: Sequence[str] = ()) -> None:
+    """Make every CMake that this step starts use `defines`, and run the hooks inside ggml.
+
+    A toolchain file in the environment reaches CMake through any build backend, and needs no
+    quoting on the way.
+    """
+    # A toolchain file, like `-D`, still loses to a project's `set(... FORCE)`. So ggml's
+    # options are set again on the way into ggml.
+    ours = [name for name in defines if name.startswith("GGML_") or name == "BUILD_SHARED_LIBS"]
+    again = mount("tmp") / "ggml-options.cmake"
+    again.write_text(
+        "".join(f"{_cached(name, defines[name])}unset({name})\n" for name in ours)
+        + f"set(GPUWHEEL_OPTIONS {' '.join(ours)})\n"
+    )
+    settings = {
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        "CMAKE_FIND_USE_CMAKE_SYSTEM_PATH": "OFF",
+        "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
+        **defines,
+    }
+    if ggml_hooks:
+        hooks = [again, *(CMAKE_FILES / hook for hook in ggml_hooks)]
+        settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(map(str, hooks))
+    toolchain = mount("tmp") / "toolchain.cmake"
+    toolchain.write_text("".join(_cached(name, value) for name, value in settings.items()))
+    os.environ["CMAKE_TOOLCHAIN_FILE"] = str(toolchain)
+    os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = os.environ["GPUWHEEL_JOBS"]
+
+
+def compiler_cache_counts() -> dict[str, int]:
+    """Return how many of this step's compiles the cache answered, and how many it did not."""
+    log = Path(os.environ["CCACHE_STATSLOG"])
+    counts = collections.Counter(log.read_text().splitlines() if log.exists() else ())
+    hits = counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
+    return {"hits": hits, "misses": counts["cache_miss"]}
+
+
+def _cached(name: str, value: str) -> str:
+    # A bracket argument is taken as it stands, up to a fence that the value cannot hold.
+    fence = "=" * (value.count("=") + 1)
+    return f'set({name} [{fence}[\n{value}]{fence}] CACHE STRING "" FORCE)\n'

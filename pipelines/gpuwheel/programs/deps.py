@@ -1,0 +1,43 @@
+"""Builds one of ggml's backends from ggml's files alone."""
+
+import shutil
+from pathlib import Path
+from typing import TypedDict
+
+from gpuwheel.programs.compiler import CMAKE_FILES, compiler_cache_counts, prepare_cmake
+from gpuwheel.programs.step import fail, mount, read_request, run, write_report
+
+FILES = ("cmake/deps/CMakeLists.txt", "cmake/symbols.cmake")
+
+
+class Request(TypedDict):
+    #: ggml's folder below `src`.
+    ggml: str
+    #: The CMake target. `ggml-cpu` stands for all its variants too.
+    target: str
+    defines: dict[str, str]
+
+
+def main(request: Request) -> None:
+    """Leave the backend's plugins, or else its object files, in `out/backends/TARGET`."""
+    build, target = mount("build"), request["target"]
+    places = {"GGML_FOLDER": str(mount("src") / request["ggml"]), "GGML_TARGET": target}
+    defines = {f"GPUWHEEL_{name}": value for name, value in places.items()}
+    prepare_cmake(request["defines"] | defines, ["symbols.cmake"])
+    run("cmake", "-S", CMAKE_FILES / "deps", "-B", build)
+    targets = (build / "targets.txt").read_text().split()
+    if not targets:
+        fail(f"this ggml has no target {target}, although its option is on")
+    run("cmake", "--build", build, "--target", *targets)
+
+    out = mount("out") / "backends" / target
+    out.mkdir(parents=True)
+    for number, line in enumerate(filter(None, (build / "files.txt").read_text().splitlines())):
+        file = Path(line)
+        # Objects from different folders share names, and their order decides the linked bytes.
+        shutil.copy(file, out / (f"{number:04}-{file.name}" if file.suffix == ".o" else file.name))
+    write_report({"compiler_cache": compiler_cache_counts()})
+
+
+if __name__ == "__main__":
+    main(read_request())

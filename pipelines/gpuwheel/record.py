@@ -1,0 +1,112 @@
+"""The build record: what one target's build used, did and found. docs/build-record.md explains it."""
+
+from typing import Any, Literal
+
+from gpuwheel.config import Config
+from gpuwheel.engines.values import File
+from gpuwheel.frozen import Frozen
+from gpuwheel.plan import Target
+from gpuwheel.sources import Source
+
+Verdict = Literal["computed", "loaded", "failed", "not run"]
+
+
+class CompilerCache(Frozen):
+    hits: int
+    misses: int
+
+
+class StepRecord(Frozen):
+    name: str
+    key: str
+    seconds: float
+    cached: bool
+    #: The compiles of this run. None for a step that was cached or compiles nothing.
+    compiler_cache: CompilerCache | None = None
+
+
+class StageRecord(Frozen):
+    name: str
+    seconds: float
+    cached: bool
+    steps: tuple[StepRecord, ...]
+
+
+class Finding(Frozen):
+    rule: str
+    severity: Literal["error", "warning"]
+    file: str
+    message: str
+
+
+class SmokeResult(Frozen):
+    """One smoke test on one Python. Only `computed` means that the backend works."""
+
+    test: Literal["floor", "device"]
+    python: str
+    result: Verdict
+    #: What was computed, or why nothing was.
+    detail: str
+    device: str | None = None
+    device_kind: Literal["software", "hardware"] | None = None
+    libc: str | None = None
+
+
+class WheelRecord(File):
+    size: int
+    version: str
+    tags: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    smoke: tuple[SmokeResult, ...] = ()
+
+    @property
+    def verdict(self) -> SmokeResult | None:
+        """The result that says the most: a failure, else a computation, on hardware if any."""
+        order = ["failed", "computed", "loaded", "not run"]
+        return min(
+            self.smoke,
+            key=lambda each: (order.index(each.result), each.device_kind != "hardware"),
+            default=None,
+        )
+
+
+class Failure(Frozen):
+    stage: str
+    message: str
+    hint: str = ""
+    step: str | None = None
+    #: The first real error in the step's log, and that log's path.
+    excerpt: str = ""
+    log: str | None = None
+    exit_code: int = 1
+
+
+class BuildRecord(Frozen):
+    """Written beside the wheels, whether the build passed or not."""
+
+    record_version: Literal[1] = 1
+    gpuwheel: str
+    engine: str
+    status: Literal["passed", "failed", "interrupted"]
+    source: Source
+    config: Config
+    target: Target
+    #: The Python packages of each build and smoke environment, by the step that resolved them.
+    requirements: dict[str, tuple[File, ...]]
+    stages: tuple[StageRecord, ...]
+    wheels: tuple[WheelRecord, ...]
+    failure: Failure | None = None
+
+    @property
+    def file_name(self) -> str:
+        """The record's name. It has the version once the build got far enough to know it."""
+        return self.name_for(self.wheels[0].version if self.wheels else None)
+
+    def name_for(self, version: str | None) -> str:
+        """Return the name of this target's record for a version."""
+        public = [version.partition("+")[0]] if version else []
+        parts = [self.target.package.replace("-", "_"), *public, self.target.backend]
+        return "-".join([*parts, self.target.platform]) + ".record.json"
+
+
+Report = dict[str, Any]

@@ -1,0 +1,81 @@
+"""Turns what the user names as SOURCE into a tree."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from anyio.to_thread import run_sync
+
+from gpuwheel.engines.protocol import Engine, Monitor
+from gpuwheel.engines.store import Store
+from gpuwheel.engines.values import File, Tree
+from gpuwheel.errors import HashMismatchError, UsageError
+from gpuwheel.frozen import Frozen
+from gpuwheel.network import redact
+from gpuwheel.sources import folder, git, index
+from gpuwheel.sources.spec import Archive, Folder, Git, Release, Spec, Url
+
+__all__ = ["Source", "open_source"]
+
+
+class Source(Frozen):
+    """A project's files, and enough about their origin to get them again."""
+
+    kind: Literal["folder", "sdist", "release", "git"]
+    name: str
+    sha256: str | None = None
+    commit: str | None = None
+    tree: Tree
+
+
+async def open_source(
+    engine: Engine, spec: Spec, sha256: str | None, cache: Path, output: Path, monitor: Monitor
+) -> Source:
+    """Bring a source into the engine. `output` is left out of a folder that holds it."""
+    if sha256 and isinstance(spec, Folder | Git):
+        raise UsageError(
+            "A sha256 can pin an sdist or a release, but not a folder or a git repository.",
+            "Remove it. To pin a repository, give a commit: URL@COMMIT.",
+        )
+    memory = Store(cache / "v1")
+    match spec:
+        case Folder(path):
+            tree = await engine.take(path, await run_sync(folder.list_files, path, output))
+            return Source(kind="folder", name=str(path), tree=tree)
+        case Git(url, ref):
+            async with git.checkout(url, ref, memory, monitor) as (path, commit):
+                tree = await engine.take(path, await run_sync(folder.list_files, path, output))
+            name = redact(f"git+{url}@{ref or 'HEAD'}")
+            return Source(kind="git", name=name, commit=commit, tree=tree)
+        case Archive(path):
+            with path.open("rb") as archive:
+                actual = (await run_sync(hashlib.file_digest, archive, "sha256")).hexdigest()
+            if sha256 and sha256 != actual:
+                raise HashMismatchError(path.name, sha256, actual)
+            tree = await _unpack(engine, await engine.take(path.parent, [path.name]), path.name)
+            return Source(kind="sdist", name=str(path), sha256=actual, tree=tree)
+        case Url(url, name, pinned):
+            if not (sha256 := sha256 or pinned):
+                raise UsageError(
+                    redact(f"{url} has no hash, so it could change from one build to the next."),
+                    "Add --sha256 HASH, or #sha256=HASH to the URL.",
+                )
+
+            async def locate() -> str:
+                return url
+
+            fetched = await engine.fetch(File(name=name, sha256=sha256), locate, monitor)
+            tree = await _unpack(engine, fetched, name)
+            return Source(kind="sdist", name=redact(url), sha256=sha256, tree=tree)
+        case Release():
+            file, locate_file = await index.find_sdist(spec, sha256, memory)
+            tree = await _unpack(engine, await engine.fetch(file, locate_file, monitor), file.name)
+            return Source(kind="release", name=str(spec), sha256=file.sha256, tree=tree)
+
+
+async def _unpack(engine: Engine, archive: Tree, name: str) -> Tree:
+    tree = await engine.unpack(archive, name)
+    tops = {path.partition("/")[:2] for path in await engine.paths(tree)}
+    folders = [top for top, slash in tops if slash and top != "__MACOSX"]
+    wrapped = len(folders) == 1 and all(slash or top.startswith(".") for top, slash in tops)
+    return await engine.select(tree, folders[0] if wrapped else "", exclude=["**/.git"])

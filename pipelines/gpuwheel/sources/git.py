@@ -1,0 +1,112 @@
+"""Checks out a git URL at a ref, with its submodules, using the user's own git and credentials."""
+
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+
+from gpuwheel.engines.locking import exclusive
+from gpuwheel.engines.protocol import Monitor
+from gpuwheel.engines.store import Store, remove_folder
+from gpuwheel.errors import DownloadError, UsageError
+from gpuwheel.frozen import digest_of
+from gpuwheel.network import redact
+
+_COMMIT = re.compile(r"[0-9a-f]{7,64}", re.I)
+
+
+@asynccontextmanager
+async def checkout(
+    url: str, ref: str | None, store: Store, monitor: Monitor
+) -> AsyncIterator[tuple[Path, str]]:
+    """Yield a folder with the files of `ref`, and the commit that it names."""
+    if not shutil.which("git"):
+        raise UsageError("A git URL needs git, which is not installed.", "Install git.")
+    wanted = await _resolve(url, ref or "HEAD", store, monitor)
+    key = digest_of("git", redact(url), wanted)
+    folder = store.root / "checkouts" / key[:32]
+    async with exclusive(store.root / "locks" / key, monitor):
+        if not (folder.is_dir() and (commit := store.recall(key))):
+            store.remember(key, None)
+            remove_folder(folder)
+            folder.mkdir(parents=True)
+            try:
+                commit = await _clone(url, wanted, folder)
+            finally:
+                # git writes URLs, and any password in them, all over these.
+                for state in list(folder.rglob(".git")):
+                    remove_folder(state) if state.is_dir() else state.unlink(missing_ok=True)
+            store.remember(key, commit)
+        yield folder, commit
+
+
+async def _resolve(url: str, ref: str, store: Store, monitor: Monitor) -> str:
+    if _COMMIT.fullmatch(ref) and len(ref) >= 40:
+        return ref.lower()
+    key = digest_of("ref", redact(url), ref)
+    try:
+        listing = await _git("ls-remote", "--", url, ref, f"{ref}^{{}}")
+    except DownloadError as error:
+        if not (known := store.recall(key)):
+            raise UsageError(error.message, "Check the URL and your access to it.") from None
+        monitor.waiting(f"the repository is out of reach, so {ref} is taken to be {known[:12]}")
+        return str(known)
+    refs = {name: commit for commit, name in map(str.split, listing.splitlines())}
+    names = (f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}")
+    commit = next((refs[name] for name in names if name in refs), None)
+    if commit is None and not _COMMIT.fullmatch(ref):
+        raise _no_such_ref(url, ref)
+    store.remember(key, commit := commit or ref.lower())
+    return commit
+
+
+async def _clone(url: str, commit: str, folder: Path) -> str:
+    await _git("init", "--quiet", cwd=folder)
+    await _git("remote", "add", "--", "origin", url, cwd=folder)
+    try:
+        await _git("fetch", "--depth=1", "origin", commit, cwd=folder)
+    except DownloadError:
+        # A short commit cannot be fetched by name, and some servers fetch no commit by name.
+        await _git("fetch", "--tags", "origin", cwd=folder)
+    try:
+        await _git("checkout", "--detach", commit, "--", cwd=folder)
+    except DownloadError:
+        raise _no_such_ref(url, commit) from None
+    # git forbids local submodules, for fear of a remote repository that names one.
+    local = ("-c", "protocol.file.allow=always") if url.lower().startswith("file:") else ()
+    update = (*local, "submodule", "update", "--init", "--recursive")
+    try:
+        await _git(*update, "--depth=1", cwd=folder)
+    except DownloadError:
+        await _git("submodule", "deinit", "--all", "--force", cwd=folder)
+        remove_folder(folder / ".git/modules")
+        await _git(*update, cwd=folder)
+    return (await _git("rev-parse", "HEAD", cwd=folder)).strip()
+
+
+async def _git(*arguments: str, cwd: Path | None = None) -> str:
+    argv = ["git", "-c", "core.autocrlf=false", *arguments]
+    # A git hook that runs gpuwheel passes on these, which would aim our commands at its repository.
+    inherited = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    env = {name: value for name, value in os.environ.items() if name not in inherited}
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    result = await anyio.run_process(argv, cwd=cwd, env=env, check=False)
+    if result.returncode:
+        lines = result.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+        cause = next((line for line in lines if line.startswith("fatal:")), lines[-1])
+        raise DownloadError(
+            redact(f"git could not get the source: {cause.removeprefix('fatal: ')}"),
+            "Check the URLs of the repository and its submodules, and your access to them.",
+        )
+    return result.stdout.decode(errors="replace")
+
+
+def _no_such_ref(url: str, ref: str) -> UsageError:
+    return UsageError(
+        redact(f"{url} has no branch, tag or commit '{ref}'."),
+        "List its branches and tags with `git ls-remote URL`.",
+    )

@@ -1,0 +1,50 @@
+"""The deps stage: builds ggml's backends from ggml's own files."""
+
+from gpuwheel.backends import find_backend
+from gpuwheel.engines.values import Tree
+from gpuwheel.ggml.options import GgmlBuild
+from gpuwheel.job import Job
+from gpuwheel.programs.deps import FILES, Request
+from gpuwheel.stages.program import run_program
+from gpuwheel.stages.toolchain import Toolchain
+
+
+async def deps(job: Job, tools: Toolchain, source: Tree, ggml: GgmlBuild, inherited: Tree) -> Tree:
+    """Return a folder for each backend's CMake target, with its plugins or its object files."""
+    with job.stage("deps"):
+        parts = []
+        for name, defines in ggml.deps.items():
+            backend = find_backend(name)
+            sdk = backend.lock is not None
+            request: Request = {
+                "ggml": ggml.found.path,
+                "target": backend.ggml_target,
+                "defines": defines,
+            }
+            files = await _files(job, source, ggml.found.path, backend.ggml_folders)
+            result = await run_program(
+                job,
+                tools,
+                backend.ggml_target,
+                "gpuwheel.programs.deps",
+                request,
+                files=FILES,
+                mounts={"src": files, "inherited": inherited, **tools.compile_mounts(sdk=sdk)},
+                env=tools.compile_env(sdk=sdk),
+                scratch=("build",),
+                caches=("ccache",),
+                parallel=True,
+            )
+            parts.append(("", await job.engine.select(result.tree, "backends")))
+        return await job.engine.merge(parts)
+
+
+async def _files(job: Job, source: Tree, path: str, folders: tuple[str, ...]) -> Tree:
+    """Return ggml's core and one backend, at the path that they have in the source."""
+    engine, unused = job.engine, ["**/*.py", "**/*.md"]
+    core = ["CMakeLists.txt", "cmake", "include", "src"]
+    trees = [
+        await engine.select(source, path, core, ["src/ggml-*/*", *unused]),
+        await engine.select(source, path, [f"src/{folder}" for folder in folders], unused),
+    ]
+    return await engine.merge([(path, tree) for tree in trees])
