@@ -1,0 +1,19 @@
+"""Builds, repairs, checks and smoke-tests Python wheels that carry GPU code."""
+
+from gpuwheel.api import build, plan
+from gpuwheel.config import Config
+from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.job import Reporter
+from gpuwheel.planning import Plan
+from gpuwheel.record import BuildRecord
+
+__all__ = [
+    "BuildRecord",
+    "Config",
+    "GpuwheelError",
+    "Plan",
+    "Reporter",
+    "UsageError",
+    "build",
+    "plan",
+]

@@ -13,7 +13,8 @@ from gpuwheel.diagnosis import first_error
 from gpuwheel.engines.protocol import Engine, Monitor, Outcome
 from gpuwheel.engines.values import Environment, File, Step, Tree
 from gpuwheel.errors import GpuwheelError
-from gpuwheel.record import Report, StageRecord, StepRecord
+from gpuwheel.planning import Plan
+from gpuwheel.record import Finding, Report, SmokeResult, StageRecord, StepRecord, WheelRecord
 
 _NINJA_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
 _KILLED = 137
@@ -33,6 +34,9 @@ class Reporter:
     def activity(self, target: str, stage: str, name: str) -> Iterator[Activity]:
         """Follow a step or an installation from its start to its end."""
         yield Activity()
+
+    def planned(self, plan: Plan) -> None:
+        """The source has been read, and its targets are known."""
 
     def stage_passed(self, target: str, stage: StageRecord) -> None:
         """A target has come through a stage."""
@@ -66,6 +70,7 @@ class Job:
         self.engine = engine
         self.stages: list[StageRecord] = []
         self.requirements: dict[str, tuple[File, ...]] = {}
+        self.wheels: dict[str, WheelRecord] = {}
         self.current_stage = ""
         self._label, self._logs, self._reporter = label, logs, reporter
         self._steps: list[StepRecord] = []
@@ -83,6 +88,18 @@ class Job:
                 StageRecord(name=name, seconds=_since(start), cached=cached, steps=steps)
             )
         self._reporter.stage_passed(self._label, self.stages[-1])
+
+    def note(
+        self,
+        wheel: WheelRecord,
+        *,
+        findings: tuple[Finding, ...] = (),
+        smoke: tuple[SmokeResult, ...] = (),
+    ) -> None:
+        """Add to what the record says of a wheel."""
+        known = self.wheels.get(wheel.name, wheel)
+        more = {"findings": known.findings + findings, "smoke": known.smoke + smoke}
+        self.wheels[wheel.name] = known.model_copy(update=more)
 
     async def install(self, name: str, environment: Environment) -> Tree:
         """Install an environment."""

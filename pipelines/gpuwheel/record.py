@@ -5,7 +5,7 @@ from typing import Any, Literal
 from gpuwheel.config import Config
 from gpuwheel.engines.values import File
 from gpuwheel.frozen import Frozen
-from gpuwheel.plan import Target
+from gpuwheel.planning import Target
 from gpuwheel.sources import Source
 
 Verdict = Literal["computed", "loaded", "failed", "not run"]

@@ -58,7 +58,6 @@ BACKEND = Vulkan(
     floor_env={
         "VK_DRIVER_FILES": "{drivers}/share/vulkan/icd.d",
         "VK_LOADER_LAYERS_DISABLE": "~all~",
-        "MESA_SHADER_CACHE_DIR": "{shaders}",
     },
     driver_libraries=(_LOADER,),
     embedded_packages=("libvulkan-headers", "spirv-headers"),

@@ -101,7 +101,9 @@ async def _direct_caller(engine: Engine, source: Tree, path: str, code: Tree) ->
     functions = sorted({name for line in lines for name in re.findall(r"(\w+)\s*\($", line)})
     if not functions:
         return None
-    return _first_use(await engine.search(code, _lines_with(rf"\b(?:{'|'.join(functions)})\b")))
+    # Code that is ready for plugins names these in `decltype`, and looks them up by string.
+    use = rf"(?<!decltype\()\b(?:{'|'.join(functions)})\b"
+    return _first_use(await engine.search(code, _lines_with(use)))
 
 
 def _lines_with(regex: str) -> str:

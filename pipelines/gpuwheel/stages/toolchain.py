@@ -8,7 +8,7 @@ from gpuwheel.concurrency import gather
 from gpuwheel.engines.store import EPOCH
 from gpuwheel.engines.values import Tree
 from gpuwheel.job import Job
-from gpuwheel.plan import Target
+from gpuwheel.planning import Target
 from gpuwheel.platforms import Platform, find_platform
 
 _COMPILER_CACHE = {

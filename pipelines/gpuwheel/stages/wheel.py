@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.job import Job, Result
-from gpuwheel.plan import Target
+from gpuwheel.planning import Target
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.requirements import fetch_requirements
 from gpuwheel.stages.toolchain import Toolchain

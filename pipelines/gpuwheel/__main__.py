@@ -1,0 +1,5 @@
+"""`python -m gpuwheel`."""
+
+from gpuwheel.cli.app import main
+
+main()

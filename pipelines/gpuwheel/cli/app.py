@@ -1,0 +1,173 @@
+"""The commands, and the one place where errors become messages and exit codes."""
+
+import json
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar
+
+import anyio
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+
+from gpuwheel import api
+from gpuwheel.cli.progress import reporter_for
+from gpuwheel.cli.summary import print_error, print_plan, print_summary
+from gpuwheel.concurrency import gather
+from gpuwheel.config import Config
+from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.network import redact
+
+T = TypeVar("T")
+
+app = App(
+    name="gpuwheel",
+    help="Build Python wheels with GPU code, and prove that they compute.",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+Source = Annotated[
+    str | None,
+    Parameter(help="A folder, an sdist, name==version, or a git URL@ref. Default: this folder."),
+]
+
+
+class _InterruptedError(Exception):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What `build` and `plan` share.
+
+    Parameters
+    ----------
+    backend
+        vulkan or cpu. Repeat it, or use commas, for several.
+    python
+        The Pythons to build for and test on, such as 3.12 or 3.10,3.14. Default: 3.12.
+    define
+        A CMake define, as NAME=VALUE. Repeat it for several.
+    output
+        The folder for wheels and build records. Default: dist.
+    engine
+        local (a sandbox; the default) or host (plain processes).
+    config
+        A config file, in place of the project's own.
+    sha256
+        The hash that the sdist must have.
+    json
+        Print the result as JSON.
+    verbose
+        Print every line of every step.
+    """
+
+    backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = ()
+    python: tuple[str, ...] = ()
+    define: Annotated[tuple[str, ...], Parameter(alias="-D")] = ()
+    output: Annotated[Path, Parameter(alias="-o")] = Path("dist")
+    engine: str = "local"
+    config: Path | None = None
+    sha256: str | None = None
+    json: bool = False
+    verbose: Annotated[bool, Parameter(alias="-v")] = False
+
+    def overrides(self) -> Config:
+        """Return the config keys that these options set."""
+        for text in self.define:
+            if "=" not in text:
+                raise UsageError(f"The define '{text}' has no value.", f"Write -D {text}=VALUE.")
+        given = {
+            "backends": self.backend,
+            "python": self.python,
+            "define": dict(text.split("=", 1) for text in self.define),
+            "sha256": self.sha256,
+        }
+        return Config.parse({key: value for key, value in given.items() if value}, "the options")
+
+
+@app.command
+def build(source: Source = None, /, *, options: Options | None = None) -> int:
+    """Build, repair, check and smoke-test a project's wheels."""
+    options = options or Options()
+    records = _call(api.build, source, options)
+    if options.json:
+        _print_json([record.model_dump(mode="json") for record in records])
+    print_summary(records, options.output.expanduser(), None if options.json else out, err)
+    return max((record.failure.exit_code for record in records if record.failure), default=0)
+
+
+@app.command
+def plan(source: Source = None, /, *, options: Options | None = None) -> int:
+    """Show what a build would do, without installing or compiling anything."""
+    options = options or Options()
+    made = _call(api.plan, source, options)
+    if options.json:
+        _print_json(made.model_dump(mode="json"))
+    else:
+        print_plan(made, out)
+    return 0
+
+
+def main() -> NoReturn:
+    """Run the command line."""
+    try:
+        code = app(print_error=False, exit_on_error=False) or 0
+    except CycloptsError as error:
+        code = print_error(UsageError(str(error), "See `gpuwheel --help`."), err)
+    except GpuwheelError as error:
+        code = print_error(error, err)
+    except _InterruptedError as interruption:
+        err.print("Interrupted. Finished steps are cached: run the same command to go on.")
+        code = 128 + interruption.number
+    except BrokenPipeError:
+        code = 128 + signal.SIGPIPE
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        code = print_error(GpuwheelError(f"{error.strerror or error}{place}."), err)
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    sys.exit(code)
+
+
+def _call(verb: Callable[..., Awaitable[T]], source: str | None, options: Options) -> T:
+    async def work() -> T:
+        with reporter_for(err, verbose=options.verbose) as reporter:
+            return await verb(
+                source,
+                options.overrides(),
+                config_file=options.config,
+                engine=options.engine,
+                output=options.output.expanduser(),
+                reporter=reporter,
+            )
+
+    return anyio.run(_until_signalled, work)
+
+
+async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
+    """Let a signal cancel the work, which ends every child and writes the records."""
+    finished: list[T] = []
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+
+        async def watch() -> None:
+            raise _InterruptedError(await anext(signals))
+
+        async def run() -> None:
+            finished.append(await work())
+            scope.cancel()
+
+        with anyio.CancelScope() as scope:
+            await gather([watch(), run()])
+    return finished[0]
+
+
+def _print_json(data: Any) -> None:
+    print(redact(json.dumps(data, indent=1)))

@@ -1,0 +1,133 @@
+"""Shows a build as it goes: live bars on a terminal, and plain lines anywhere else."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from gpuwheel.cli.units import duration, size
+from gpuwheel.job import Activity, Reporter
+from gpuwheel.planning import Plan
+from gpuwheel.record import StageRecord
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Often enough to show that a build is alive, and to keep CI services from ending a silent job.
+_SECONDS_BETWEEN_LINES = 20
+
+
+@contextmanager
+def reporter_for(console: Console, *, verbose: bool) -> Iterator[Reporter]:
+    """Yield the reporter that suits the console."""
+    if not console.is_interactive or os.environ.get("CI"):
+        yield _Display(console, verbose, None)
+        return
+    from rich import progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(24),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False, style="dim"),
+    )
+    with progress.Progress(*columns, console=console, transient=True) as bars:
+        yield _Display(console, verbose, bars)
+
+
+class _Display(Reporter):
+    def __init__(self, console: Console, verbose: bool, bars: "Progress | None") -> None:
+        self._console, self._verbose, self._bars = console, verbose, bars
+
+    @contextmanager
+    def activity(self, target: str, stage: str, name: str) -> Iterator[Activity]:
+        label = " ".join(
+            filter(None, [target, stage, f"({name})" if name not in {"", stage} else ""])
+        )
+        if not self._bars:
+            yield _Lines(self._console, label, self._verbose)
+            return
+        bar = _Bar(self._bars, label, self._verbose)
+        try:
+            yield bar
+        finally:
+            self._bars.remove_task(bar.task)
+
+    def planned(self, plan: Plan) -> None:
+        text = Text.assemble((plan.project.name, "bold"), f" from {plan.source.name}")
+        self._console.print(text, soft_wrap=True)
+
+    def stage_passed(self, target: str, stage: StageRecord) -> None:
+        note = "cached" if stage.cached else duration(stage.seconds)
+        counts = [step.compiler_cache for step in stage.steps if step.compiler_cache]
+        hits, misses = sum(each.hits for each in counts), sum(each.misses for each in counts)
+        if hits + misses:
+            note += f", {hits} of {hits + misses} compiles from the cache"
+        mark = "✓ " if self._bars else ""
+        self._console.print(
+            Text.assemble((mark, "green"), f"{target} {stage.name}: ", (note, "dim"))
+        )
+
+
+class _Lines(Activity):
+    def __init__(self, console: Console, label: str, verbose: bool) -> None:
+        self._console, self._label, self._verbose = console, label, verbose
+        self._last: float | None = None
+
+    def line(self, text: str) -> None:
+        if self._last is None:
+            self._now_and_then("started")
+        if self._verbose:
+            self._say(text)
+
+    def downloaded(self, done: int, total: int) -> None:
+        if self._last is None:
+            self._now_and_then(f"downloading {size(total) if total else ''}")
+        self._now_and_then(f"{size(done)} downloaded")
+
+    def counted(self, done: int, total: int) -> None:
+        self._now_and_then(f"{done}/{total}")
+
+    def waiting(self, reason: str) -> None:
+        self._say(reason)
+
+    def _now_and_then(self, text: str) -> None:
+        if self._last is None or time.monotonic() - self._last > _SECONDS_BETWEEN_LINES:
+            self._last = time.monotonic()
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        self._console.print(f"{self._label}: {text}", soft_wrap=True)
+
+
+class _Bar(Activity):
+    def __init__(self, bars: "Progress", label: str, verbose: bool) -> None:
+        self._bars, self._verbose, self._waiting = bars, verbose, False
+        self.task = bars.add_task(label, total=None, note="")
+
+    def line(self, text: str) -> None:
+        if self._waiting:
+            self._waiting = False
+            self._bars.update(self.task, note="")
+        if self._verbose:
+            self._bars.console.print(text, soft_wrap=True)
+
+    def downloaded(self, done: int, total: int) -> None:
+        note = "unpacking" if done == total else f"{size(done)} of {size(total) if total else '?'}"
+        self._show(done, total, note)
+
+    def counted(self, done: int, total: int) -> None:
+        self._show(done, total, f"{done}/{total}")
+
+    def waiting(self, reason: str) -> None:
+        self._waiting = True
+        self._bars.update(self.task, note=reason)
+
+    def _show(self, done: int, total: int, note: str) -> None:
+        # A full bar would stop its clock, while there is still unpacking or packing to do.
+        self._bars.update(self.task, completed=done, total=total + 1 if total else None, note=note)

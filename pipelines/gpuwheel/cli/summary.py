@@ -1,0 +1,131 @@
+"""Prints plans, closing tables and errors."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gpuwheel.cli.units import duration, size
+from gpuwheel.errors import GpuwheelError
+from gpuwheel.network import redact
+from gpuwheel.planning import Plan, Target
+from gpuwheel.record import BuildRecord, Failure, SmokeResult
+
+_COLOURS = {"computed": "green", "loaded": "yellow", "failed": "red", "not run": "dim"}
+
+
+def print_error(error: GpuwheelError, console: Console) -> int:
+    """Print an error, and return its exit code."""
+    console.print(Text.assemble(("error: ", "bold red"), redact(error.message)), soft_wrap=True)
+    if error.hint:
+        console.print(error.hint, soft_wrap=True)
+    return error.exit_code
+
+
+def print_summary(
+    records: Sequence[BuildRecord], output: Path, out: Console | None, err: Console
+) -> None:
+    """Print the closing tables, unless `out` is None, and then every failure."""
+    if out:
+        out.print()
+        out.print(_stage_table(records))
+        for record in records:
+            if record.status == "passed":
+                _print_wheels(record, output, out)
+    for record in records:
+        if record.failure:
+            _print_failure(record.target.backend, record.failure, output / record.file_name, err)
+
+
+def print_plan(plan: Plan, console: Console) -> None:
+    """Print what each target will do."""
+    pinned = plan.source.sha256 or plan.source.commit
+    rows = [("source", f"{plan.source.name} ({pinned[:12]})" if pinned else plan.source.name)]
+    _print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
+    for target in plan.targets:
+        console.print(f"\n{target.package} for {target.backend} on {target.platform}", style="bold")
+        _print_rows(_target_rows(plan, target), console)
+
+
+def _target_rows(plan: Plan, target: Target) -> Iterable[tuple[str, str]]:
+    packages = {package for each in target.environments.values() for package in each.packages}
+    version = f"VERSION+{target.local_version}" if target.local_version else "VERSION"
+    yield "wheel", f"{version}, {target.tag}"
+    yield "python", ", ".join(target.pythons)
+    yield "toolchain", f"{len(packages)} locked packages, {size(sum(p.size for p in packages))}"
+    proofs = ["import"]
+    if target.ggml:
+        found = target.ggml.found
+        yield "ggml", f"{found.version or 'unknown version'} in {found.path}"
+        yield "mode", f"{found.mode}, because {found.reason}"
+        yield "cpu", _cpu_level(target.ggml.cpu)
+        yield "deps", ", ".join(target.ggml.deps)
+        proofs.append("matrix product")
+    if plan.config.define:
+        yield "defines", " ".join(f"{name}={value}" for name, value in plan.config.define.items())
+    yield "smoke", ", ".join(filter(None, [*proofs, " ".join(plan.config.smoke.command)]))
+
+
+def _cpu_level(level: str) -> str:
+    return "the best code is chosen at run time" if level == "dispatch" else f"fixed at {level}"
+
+
+def _stage_table(records: Sequence[BuildRecord]) -> Table:
+    table = Table("stage", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for record in records:
+        table.add_column(record.target.backend, justify="right")
+    for name in dict.fromkeys(stage.name for record in records for stage in record.stages):
+        table.add_row(name, *(_stage_cell(record, name) for record in records))
+    totals = (sum(stage.seconds for stage in record.stages) for record in records)
+    table.add_row("total", *map(duration, totals), style="bold")
+    return table
+
+
+def _stage_cell(record: BuildRecord, name: str) -> Text:
+    stages = [stage for stage in record.stages if stage.name == name]
+    seconds = duration(sum(stage.seconds for stage in stages))
+    if record.failure and record.failure.stage == name:
+        return Text(f"failed after {seconds}", "red")
+    if all(stage.cached for stage in stages):
+        return Text("cached" if stages else "", "dim")
+    return Text(seconds)
+
+
+def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
+    for wheel in record.wheels:
+        rows: list[tuple[str, str | Text]] = [
+            ("wheel", Text(str(output / wheel.name), "bold")),
+            ("size", size(wheel.size)),
+            ("tag", ", ".join(wheel.tags)),
+        ]
+        if record.target.ggml:
+            rows.append(("cpu", _cpu_level(record.target.ggml.cpu)))
+        rows += [("smoke", _smoke_text(result)) for result in wheel.smoke]
+        console.print()
+        _print_rows([*rows, ("record", str(output / record.file_name))], console)
+
+
+def _smoke_text(smoke: SmokeResult) -> Text:
+    where = ", ".join(filter(None, [f"{smoke.test} test", f"Python {smoke.python}", smoke.libc]))
+    what = f" on {smoke.device}, {smoke.device_kind}" if smoke.device else f": {smoke.detail}"
+    return Text.assemble((smoke.result, _COLOURS[smoke.result]), what, (f" [{where}]", "dim"))
+
+
+def _print_failure(backend: str, failure: Failure, record: Path, console: Console) -> None:
+    console.print()
+    message = f"{backend} failed in the {failure.stage} stage. {failure.message}"
+    print_error(GpuwheelError(message, failure.hint), console)
+    if failure.excerpt:
+        lines = "".join(f"  {line}\n" for line in failure.excerpt.splitlines())
+        console.print(f"\n{lines}", soft_wrap=True)
+    log = [("full log", failure.log)] if failure.log else []
+    _print_rows([*log, ("record", str(record))], console)
+
+
+def _print_rows(rows: Iterable[tuple[str, str | Text]], console: Console) -> None:
+    """Print labelled lines. Unlike a table's cells they never wrap, so paths can be copied."""
+    for label, value in rows:
+        console.print(Text.assemble((f"{label:<10} ", "cyan"), value), soft_wrap=True)

@@ -1,0 +1,135 @@
+"""Rearranges the shared libraries of an unpacked wheel, so that each is there once and is found."""
+
+import collections
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from gpuwheel.checks.elf import Elf, find_elves
+from gpuwheel.programs.step import fail, mount, run
+
+_LIBRARY = re.compile(r"lib[^/]*\.so(\.\d+)*")
+_EXTENSION = re.compile(r".*\.(abi3|cpython-[\w-]+)\.so")
+# Where `cmake --install` puts things unless it is told otherwise: the top of site-packages.
+_PREFIX_FOLDERS = ("bin", "include", "lib", "lib64", "share")
+
+
+def drop_install_prefix(root: Path) -> None:
+    """Remove what a vendored project's install rules left beside the Python package.
+
+    A library stays if the package needs it and has no copy of its own.
+    """
+    folders = [root / name for name in _PREFIX_FOLDERS if not any((root / name).rglob("*.py"))]
+    stray = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    elves = find_elves(root)
+    kept = [path for path in elves if path not in stray]
+    if not kept:
+        return  # The package opens the libraries right there.
+    for user in kept:
+        for name in elves[user].needed:
+            if not any(name in (path.name, elves[path].soname) for path in kept):
+                kept += [path for path in elves if path in stray and path.name == name]
+    for path in stray.difference(kept):
+        path.unlink()
+
+
+def add_plugins(root: Path, plugins: Iterable[Path]) -> None:
+    """Put ggml's plugins in the folder of libggml, which is where it was built to look."""
+    homes = [path for path in find_elves(root) if _stem(path.name) == "libggml"]
+    if not homes:
+        fail('the wheel has no libggml.so for plugins to go with. Set ggml.mode = "linked".')
+    for plugin in plugins:
+        shutil.copyfile(plugin, _home(homes) / plugin.name)
+
+
+def arrange(root: Path, private_suffix: str | None) -> None:
+    """Keep one copy of each library, and point every binary at the ones that it needs.
+
+    With `private_suffix`, libraries get names that no other wheel has. The loader knows a library
+    by the name that it was asked for, so two wheels with a libggml.so.0 would share the first.
+    """
+    elves = find_elves(root)
+    wanted = {_stem(name) for elf in elves.values() for name in elf.needed}
+    scripts = b"".join(path.read_bytes() for path in root.rglob("*.py"))
+    kept: dict[Path, list[str]] = {}
+    forwards: list[tuple[Path, Path]] = []
+    for copies in _copies(elves):
+        home, elf = _home(copies), elves[copies[0]]
+        plain = min((path for path in copies if path.parent == home), key=lambda p: len(p.name))
+        real = home / (elf.soname if elf.soname and len(copies) > 1 else plain.name)
+        private = private_suffix and f"{_stem(plain.name)}.{private_suffix}.so"
+        if private:
+            real = home / private if _stem(plain.name) in wanted else plain
+        plain.replace(real)
+        elves[real] = elf
+        # A project opens a library by its plainest name in a folder, or by one in its code.
+        opened = {p.parent: p for p in sorted(copies, key=lambda p: -len(p.name))}.values()
+        for path in set(copies) - {real}:
+            path.unlink(missing_ok=True)
+            del elves[path]
+            if path in opened or path.name.encode() in scripts:
+                forwards.append((path, real))
+        if private and (elf.soname or real.name == private):
+            run("patchelf", "--set-soname", private, real)
+        kept[real] = [path.name for path in copies] + [elf.soname or plain.name]
+    for path, elf in elves.items():
+        if path.relative_to(root).parts[0].endswith(".data"):
+            _relink(path, elf, {})  # An installer moves these away from the libraries.
+        else:
+            _relink(path, elf, kept)
+    for path, real in forwards:
+        _forward(path, real)
+
+
+def _copies(elves: dict[Path, Elf]) -> list[list[Path]]:
+    """Group the libraries that were links to one file before the wheel was packed."""
+    groups = collections.defaultdict(list)
+    for path in elves:
+        if _LIBRARY.fullmatch(path.name) and not _EXTENSION.fullmatch(path.name):
+            groups[_stem(path.name), hashlib.sha256(path.read_bytes()).digest()].append(path)
+    return list(groups.values())
+
+
+def _relink(path: Path, elf: Elf, libraries: dict[Path, list[str]]) -> None:
+    # Entries that lead to other packages are the project's business. The builder's paths go.
+    search = [entry for entry in elf.search_path if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
+    for name in elf.needed:
+        matches = [real for real, names in libraries.items() if name in names]
+        # A plugin knows libggml-base by ggml's own SONAME, which the project may have changed.
+        if name.startswith("libggml") and not matches:
+            matches = [real for real in libraries if _stem(real.name) == _stem(name)]
+        if matches:
+            real = min(matches, key=lambda real: real.parent != path.parent)
+            search.append(_origin(path, real))
+            if real.name != name:
+                run("patchelf", "--replace-needed", name, real.name, path)
+    if (search := list(dict.fromkeys(search))) != list(elf.search_path):
+        run("patchelf", "--remove-rpath", path)
+        if search:
+            run("patchelf", "--force-rpath", "--set-rpath", ":".join(search), path)
+
+
+def _forward(path: Path, real: Path) -> None:
+    """Write an empty library that needs `real`. A wheel cannot hold a link, but dlsym follows this."""
+    run(
+        *("ld", "-shared", "-s", "-z", "noexecstack", "-z", "noseparate-code", "-z", "norelro"),
+        *("--disable-new-dtags", "-rpath", _origin(path, real), "--no-as-needed"),
+        *("-L", real.parent, f"-l:{real.name}", "-o", mount("tmp") / "forward.so"),
+    )
+    shutil.move(mount("tmp") / "forward.so", path)
+
+
+def _origin(user: Path, library: Path) -> str:
+    return f"$ORIGIN/{os.path.relpath(library.parent, user.parent)}".removesuffix("/.")
+
+
+def _home(copies: list[Path]) -> Path:
+    """Return the deepest folder, which is the one inside the Python package."""
+    return max((path.parent for path in copies), key=lambda folder: len(folder.parts))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.so(\.\d+)*$", "", name)

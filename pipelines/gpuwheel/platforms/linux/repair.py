@@ -1,0 +1,79 @@
+"""Turns the wheel that a project built into one that can be given to others."""
+
+import os
+import shutil
+import sys
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+
+from gpuwheel.checks.elf import find_elves, read_elf
+from gpuwheel.checks.policy import system_libraries
+from gpuwheel.checks.wheel import describe
+from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_install_prefix
+from gpuwheel.programs.licenses import package_licenses, vendored_licenses
+from gpuwheel.programs.repair import Request
+from gpuwheel.programs.step import fail, mount, mounted, read_request, run, write_report
+from gpuwheel.programs.unpacked import UnpackedWheel
+
+
+def main(request: Request) -> None:
+    """Leave the repaired wheel in `out/wheel`, and report its facts."""
+    os.environ["PATH"] += f":{mount('tools') / 'bin'}"
+    work, tag = mount("build"), request["tag"]
+    (built,) = mount("wheel").glob("*.whl")
+    wheel = UnpackedWheel(built, work / "built")
+    if request["ggml_owner"]:
+        drop_install_prefix(wheel.folder)
+    for plugins in mounted("plugins"):
+        add_plugins(wheel.folder, sorted(plugins.glob("*/*")))
+    if not (binaries := find_elves(wheel.folder)):
+        fail("the project built a wheel with no native code, which needs no gpuwheel.")
+    # Before any patchelf: strip damages a file whose sections have been moved (auditwheel#716).
+    run("strip", "--strip-unneeded", *binaries)
+    arrange(wheel.folder, request["ggml_owner"])
+    wheel.set_platform(f"linux_{tag.split('_', 3)[3]}")
+
+    outside = system_libraries(tag).union(request["driver_libraries"])
+    bundled = _collect_outsiders(wheel.folder, outside, work / "bundled")
+    run(
+        *(sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "--only-plat", "-z", "0"),
+        *(f"--exclude={name}" for name in request["driver_libraries"]),
+        *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
+        env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
+    )
+
+    (audited,) = (work / "audited").glob("*.whl")
+    wheel = UnpackedWheel(audited, work / "repaired")
+    wheel.set_platform(tag)
+    if request["local_version"]:
+        wheel.add_local_version(request["local_version"])
+    texts = package_licenses(mounted("toolchain", "sdk"), request["embedded_packages"], bundled)
+    wheel.add_licenses(vendored_licenses(mount("licenses")) | texts)
+    write_report(describe(wheel.pack(mount("out") / "wheel")))
+
+
+def _collect_outsiders(root: Path, outside: Collection[str], folder: Path) -> list[Path]:
+    """Put a stripped copy of each toolchain library that auditwheel must bundle in `folder`."""
+    folder.mkdir()
+    elves = find_elves(root)
+    known = {*outside, *(path.name for path in elves)}
+    pending = [(path.relative_to(root), elf) for path, elf in elves.items()]
+    originals = []
+    for user, elf in pending:
+        for name in elf.needed:
+            if name in known or name.startswith("libpython"):
+                continue
+            known.add(name)
+            places = [prefix / "lib" / name for prefix in mounted("sdk", "toolchain")]
+            if not (original := next(filter(Path.exists, places), None)):
+                fail(f"{user} needs {name}, which is in neither the wheel nor the toolchain.")
+            originals.append(original.resolve())
+            run("strip", "--strip-unneeded", shutil.copyfile(original, folder / name))
+            with original.open("rb") as file:
+                pending += [(Path(name), library) for library in [read_elf(file)] if library]
+    return originals
+
+
+if __name__ == "__main__":
+    main(read_request())

@@ -1,0 +1,18 @@
+"""Lists a backend's devices, on the Python under test: devices.py BACKEND_AS_JSON ANSWER_FILE.
+
+It is a process of its own, so that the package is never helped by a driver that was loaded first.
+"""
+
+import dataclasses
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[2]))
+    backend = importlib.import_module(f"gpuwheel.backends.{json.loads(sys.argv[1])}").BACKEND
+    devices = [dataclasses.asdict(device) for device in backend.devices()]
+    answer = {"devices": devices, "libc": os.confstr("CS_GNU_LIBC_VERSION")}
+    Path(sys.argv[2]).write_text(json.dumps(answer))

@@ -1,0 +1,110 @@
+"""A wheel as a folder: unpacks it, changes its identity, and packs it reproducibly."""
+
+import csv
+import hashlib
+import io
+import re
+import shutil
+import stat
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.version import Version
+
+from gpuwheel.checks.wheel import record_hash
+
+
+class UnpackedWheel:
+    """The files of a wheel. Its name and RECORD are derived from them when it is packed."""
+
+    def __init__(self, wheel: Path, folder: Path) -> None:
+        self.folder = folder
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                path = Path(archive.extract(member, folder))
+                if member.external_attr >> 16 & stat.S_IXUSR:
+                    path.chmod(0o755)
+        # Installers put these beside everything else, and library paths must allow for that.
+        for scheme in [*folder.glob("*.data/platlib"), *folder.glob("*.data/purelib")]:
+            shutil.copytree(scheme, folder, dirs_exist_ok=True)
+            shutil.rmtree(scheme)
+
+    @property
+    def dist_info(self) -> Path:
+        """The metadata folder."""
+        (folder,) = self.folder.glob("*.dist-info")
+        return folder
+
+    def add_local_version(self, label: str) -> None:
+        """Make the version end in `+label`, or in `.label` if it has a `+` already."""
+        version = Version(self._header("METADATA", "Version")[0])
+        if label not in (version.local or "").split("."):
+            version = Version(f"{version}{'.' if version.local else '+'}{label}")
+        self._set_header("METADATA", "Version", [str(version)])
+        old = self.dist_info.name.removesuffix(".dist-info")
+        for suffix in (".data", ".dist-info"):
+            if (folder := self.folder / f"{old}{suffix}").exists():
+                folder.rename(self.folder / f"{old.rpartition('-')[0]}-{version}{suffix}")
+
+    def set_platform(self, platform: str) -> None:
+        """Give every tag this platform."""
+        tags = {f"{tag.rpartition('-')[0]}-{platform}" for tag in self._header("WHEEL", "Tag")}
+        self._set_header("WHEEL", "Tag", sorted(tags))
+        self._set_header("WHEEL", "Root-Is-Purelib", ["false"])
+
+    def add_licenses(self, texts: dict[str, Path]) -> None:
+        """Copy licence texts to those paths below the metadata's `licenses` folder."""
+        for name, text in texts.items():
+            copy = self.dist_info / "licenses" / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(text, copy)
+        # Indexes refuse License-File in metadata that is older than the field.
+        if Version(self._header("METADATA", "Metadata-Version")[0]) >= Version("2.4"):
+            names = dict.fromkeys([*self._header("METADATA", "License-File"), *texts])
+            self._set_header("METADATA", "License-File", names)
+
+    def pack(self, destination: Path, compression: int = zipfile.ZIP_DEFLATED) -> Path:
+        """Write the wheel into a folder. Equal files give equal bytes."""
+        tags = zip(*(tag.split("-") for tag in self._header("WHEEL", "Tag")), strict=True)
+        name, _, version = self.dist_info.name.removesuffix(".dist-info").rpartition("-")
+        parts = [re.sub(r"[-_.]+", "_", name).lower(), version, *self._header("WHEEL", "Build")]
+        wheel = destination / f"{'-'.join([*parts, *('.'.join(sorted(set(t))) for t in tags)])}.whl"
+        record = self.dist_info / "RECORD"
+        files = [path for path in self.folder.rglob("*") if path.is_file() and path != record]
+        rows = io.StringIO()
+        writer = csv.writer(rows, lineterminator="\n")
+        destination.mkdir(exist_ok=True)
+        with zipfile.ZipFile(wheel, "w") as archive:
+
+            def add(path: Path, content: bytes, *, executable: bool = False) -> str:
+                member = zipfile.ZipInfo(path.relative_to(self.folder).as_posix())
+                member.external_attr = (stat.S_IFREG | (0o755 if executable else 0o644)) << 16
+                archive.writestr(member, content, compression)
+                return member.filename
+
+            for path in sorted(files, key=lambda path: (record.parent in path.parents, path)):
+                content = path.read_bytes()
+                member = add(path, content, executable=bool(path.stat().st_mode & stat.S_IXUSR))
+                writer.writerow(
+                    [member, record_hash(hashlib.sha256(content).digest()), len(content)]
+                )
+            writer.writerow([record.relative_to(self.folder).as_posix(), "", ""])
+            add(record, rows.getvalue().encode())
+        return wheel
+
+    # The email package would fold and re-encode the fields that are not ours to change.
+    def _split(self, file: str) -> tuple[list[str], str]:
+        head, gap, body = (self.dist_info / file).read_text("utf-8").partition("\n\n")
+        return head.rstrip("\n").split("\n"), f"{gap or chr(10)}{body}"
+
+    def _header(self, file: str, field: str) -> list[str]:
+        lines, _ = self._split(file)
+        return [line.partition(":")[2].strip() for line in lines if line.startswith(f"{field}:")]
+
+    def _set_header(self, file: str, field: str, values: Iterable[str]) -> None:
+        lines, rest = self._split(file)
+        others = [line for line in lines if not line.startswith(f"{field}:")]
+        at = next((n for n, line in enumerate(lines) if line.startswith(f"{field}:")), len(lines))
+        lines = [*others[:at], *(f"{field}: {value}" for value in values), *others[at:]]
+        (self.dist_info / file).write_text("\n".join(lines) + rest, "utf-8")

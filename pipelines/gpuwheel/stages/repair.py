@@ -1,0 +1,71 @@
+"""The repair stage: one copy of each library, bundled and stripped, with licences and a true name."""
+
+from dataclasses import dataclass
+
+from gpuwheel.engines.values import Tree
+from gpuwheel.job import Job
+from gpuwheel.planning import Target
+from gpuwheel.programs.repair import Request
+from gpuwheel.record import Report, WheelRecord
+from gpuwheel.stages.program import run_program
+from gpuwheel.stages.toolchain import Toolchain
+
+_LICENSE_NAMES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE")
+_LICENSES = [
+    f"**/{spelling}{ending}"
+    for name in _LICENSE_NAMES
+    for spelling in (name, name.title(), name.lower())
+    for ending in ("", "S", "s", ".*", "-*", "_*")
+]
+_NOT_LICENSES = [
+    *(f"**/{folder}" for folder in (".*", "benches", "docs", "examples", "tests")),
+    *(f"**/*.{end}" for end in ("c", "cmake", "cpp", "h", "hpp", "in", "js", "py", "rs", "sh")),
+]
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """A tree with one finished wheel, and what is known of it."""
+
+    tree: Tree
+    record: WheelRecord
+    requires: tuple[str, ...]
+    imports: tuple[str, ...]
+
+    @classmethod
+    def described(cls, tree: Tree, facts: Report) -> "Wheel":
+        """Join a tree with the result of `gpuwheel.checks.wheel.describe`."""
+        record = WheelRecord(**{k: v for k, v in facts.items() if k in WheelRecord.model_fields})
+        return cls(tree, record, tuple(facts["requires"]), tuple(facts["imports"]))
+
+
+async def repair(
+    job: Job, tools: Toolchain, target: Target, source: Tree, built: Tree, deps: Tree | None
+) -> Wheel:
+    """Repair the wheel in `built`, adding ggml's plugins if the project loads them."""
+    request: Request = {
+        "tag": target.tag,
+        "local_version": target.local_version,
+        "ggml_owner": target.package.replace("-", "_") if target.ggml else None,
+        "driver_libraries": list(tools.backend.driver_libraries),
+        "embedded_packages": [*tools.platform.embedded_packages, *tools.backend.embedded_packages],
+    }
+    with job.stage("repair"):
+        mounts = {
+            "wheel": built,
+            "licenses": await job.engine.select(source, "", _LICENSES, _NOT_LICENSES),
+            **tools.compile_mounts(sdk=True),
+        }
+        if deps and target.ggml and target.ggml.found.mode == "plugins":
+            mounts["plugins"] = deps
+        result = await run_program(
+            job,
+            tools,
+            "repair",
+            tools.platform.repair_program,
+            request,
+            mounts=mounts,
+            env={"PATH": tools.platform.compile_env["PATH"]},
+            scratch=("build",),
+        )
+        return Wheel.described(await job.engine.select(result.tree, "wheel"), result.report)
