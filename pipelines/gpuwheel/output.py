@@ -9,7 +9,7 @@ from gpuwheel.record import BuildRecord
 
 
 def require_writable(folder: Path, role: str, hint: str) -> None:
-    """Make a folder and write to it, so that a long build does not end in finding that it cannot."""
+    """Make a folder and write to it, so that a long build cannot fail on that at its end."""
     try:
         with temporary_file(folder):
             pass
@@ -22,5 +22,5 @@ def write_record(record: BuildRecord, output: Path) -> None:
     """Write a record, in place of any that an earlier failure of the same target left."""
     text = redact(record.model_dump_json(indent=1))
     write_atomically(output / record.file_name, f"{text}\n".encode())
-    if record.file_name != (versionless := record.name_for(None)):
-        (output / versionless).unlink(missing_ok=True)
+    if record.wheels:
+        (output / record.early_file_name).unlink(missing_ok=True)

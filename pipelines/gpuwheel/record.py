@@ -1,4 +1,4 @@
-"""The build record: what one target's build used, did and found. docs/build-record.md explains it."""
+"""The build record: what one target's build used, did and found. See docs/build-record.md."""
 
 from typing import Any, Literal
 
@@ -100,13 +100,18 @@ class BuildRecord(Frozen):
     @property
     def file_name(self) -> str:
         """The record's name. It has the version once the build got far enough to know it."""
-        return self.name_for(self.wheels[0].version if self.wheels else None)
+        if not self.wheels:
+            return self.early_file_name
+        package, version = self.wheels[0].name.split("-")[:2]
+        return self._name(package, version.partition("+")[0])
 
-    def name_for(self, version: str | None) -> str:
-        """Return the name of this target's record for a version."""
-        public = [version.partition("+")[0]] if version else []
-        parts = [self.target.package.replace("-", "_"), *public, self.target.backend]
-        return "-".join([*parts, self.target.platform]) + ".record.json"
+    @property
+    def early_file_name(self) -> str:
+        """The record's name when the build ends before there is a wheel."""
+        return self._name(self.target.package.replace("-", "_"))
+
+    def _name(self, *parts: str) -> str:
+        return "-".join([*parts, self.target.backend, self.target.platform]) + ".record.json"
 
 
 Report = dict[str, Any]

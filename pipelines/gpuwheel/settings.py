@@ -24,7 +24,7 @@ class Settings:
 
 
 def find_settings(source: str | None, config_file: Path | None, cwd: Path) -> Settings:
-    """Apply the order of docs/configuration.md: --config, the source's own, then ./gpuwheel.toml."""
+    """Take the first config of: --config, the source folder's own, and ./gpuwheel.toml."""
     spec = parse_source(source, cwd) if source is not None else Folder(cwd.resolve())
     if config_file:
         file = cwd / config_file.expanduser()

@@ -82,9 +82,9 @@ def _missing_libraries(wheel: Wheel, outside: Collection[str]) -> Faults:
 def _duplicate_libraries(wheel: Wheel) -> Faults:
     first: dict[str, str] = {}
     for path, member in wheel.members.items():
-        if member.elf and member.elf.has_code and member.elf.soname:
-            if (original := first.setdefault(member.hash, path)) != path:
-                yield path, f"it is a second copy of {original}"
+        is_library = member.elf and member.elf.has_code and member.elf.soname
+        if is_library and (original := first.setdefault(member.hash, path)) != path:
+            yield path, f"it is a second copy of {original}"
 
 
 def _builder_paths(wheel: Wheel) -> Faults:

@@ -15,7 +15,7 @@ def package_licenses(
     environments: Iterable[Path], embedded: Collection[str], bundled: Collection[Path]
 ) -> dict[str, Path]:
     """Return the texts of the packages that are named in `embedded` or own a `bundled` file."""
-    texts = {}
+    texts: dict[str, Path] = {}
     for prefix in environments:
         for file in sorted(prefix.glob("conda-meta/*.json")):
             record = json.loads(file.read_bytes())

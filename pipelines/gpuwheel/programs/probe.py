@@ -82,7 +82,7 @@ def main(request: dict[str, Any]) -> str | None:
     if "CPU" not in devices:
         raise ProbeError(
             "ggml has no CPU backend after the package was imported and initialised: the package"
-            " cannot find its plugins. If it loads them in a call of its own, set smoke.init to that."
+            " cannot find its plugins. If a call of its own loads them, set smoke.init to that."
         )
     expected = [sum(map(float.__mul__, row, column)) for column in RIGHT for row in LEFT]
     _compare(_multiply(ggml, devices["CPU"]), expected, "the CPU")
@@ -90,8 +90,8 @@ def main(request: dict[str, Any]) -> str | None:
         return None
     if (device := devices.get(request["ggml_registry"])) is None:
         raise ProbeError(
-            f"{request['device']['name']} is here, but ggml has no {request['ggml_registry']} device:"
-            " the package cannot find or load that backend."
+            f"{request['device']['name']} is here, but ggml has no {request['ggml_registry']}"
+            " device: the package cannot find or load that backend."
         )
     name: str = ggml["backend_dev_description"](device).decode()
     _compare(_multiply(ggml, device), expected, name)

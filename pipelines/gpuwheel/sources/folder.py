@@ -29,7 +29,7 @@ def list_files(root: Path, output: Path) -> list[str]:
     left_out = {root / "dist", output.resolve()} - {root}
     files: list[str] = []
     for path in _files(root, listed if in_git else None, left_out, depth=0):
-        if path.parent == output and path.name.endswith((".whl", ".record.json", ".failed.log")):
+        if path.parent == output and path.name.endswith((".whl", ".record.json")):
             continue
         files.append(path.relative_to(root).as_posix())
         if len(files) > MAX_FILES:

@@ -43,8 +43,10 @@ async def _files(job: Job, source: Tree, path: str, folders: tuple[str, ...]) ->
     """Return ggml's core and one backend, at the path that they have in the source."""
     engine, unused = job.engine, ["**/*.py", "**/*.md"]
     core = ["CMakeLists.txt", "cmake", "include", "src"]
+    # ggml-quants.c, which is part of the core, includes one of the CPU backend's headers.
+    backend = ["src/ggml-cpu/*.h", *(f"src/{folder}" for folder in folders)]
     trees = [
         await engine.select(source, path, core, ["src/ggml-*/*", *unused]),
-        await engine.select(source, path, [f"src/{folder}" for folder in folders], unused),
+        await engine.select(source, path, backend, unused),
     ]
     return await engine.merge([(path, tree) for tree in trees])

@@ -1,4 +1,4 @@
-"""The repair stage: one copy of each library, bundled and stripped, with licences and a true name."""
+"""The repair stage: each library once, bundled and stripped, with licences and a true name."""
 
 from dataclasses import dataclass
 

@@ -90,7 +90,7 @@ async def _run_backend(
             workdir="src",
             parallel=hooks != "configure",
         )
-        if not (missing := result.report.get("missing")):
+        if not (missing := result.report.get("missing", [])):
             return result
         requirements = [*requirements, *missing]
     raise GpuwheelError(

@@ -113,7 +113,7 @@ def _relink(path: Path, elf: Elf, libraries: dict[Path, list[str]]) -> None:
 
 
 def _forward(path: Path, real: Path) -> None:
-    """Write an empty library that needs `real`. A wheel cannot hold a link, but dlsym follows this."""
+    """Write an empty library that needs `real`: a wheel holds no links, but dlsym follows this."""
     run(
         *("ld", "-shared", "-s", "-z", "noexecstack", "-z", "noseparate-code", "-z", "norelro"),
         *("--disable-new-dtags", "-rpath", _origin(path, real), "--no-as-needed"),

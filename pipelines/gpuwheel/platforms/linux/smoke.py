@@ -74,7 +74,8 @@ def _require_resolution(
     for library in elf.needed:
         if library not in allowed and not places.get(library, "").startswith(f"{venv}/"):
             raise SmokeError(
-                f"{name} needs {library}, which is not in the wheel, the manylinux policy or the driver."
+                f"{name} needs {library}, which is not in the wheel,"
+                " the manylinux policy or the driver."
             )
     if too_new := re.search(r"([^/\s]+): version `(\S+)' not found", trace.stdout):
         raise SmokeError(

@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.24)
+project(saxpy CXX)
+set(CMAKE_CXX_STANDARD 17)
+
+# Versioned, so that it reaches the wheel three times, as ggml's libraries do.
+add_library(lengths SHARED vendor/lengths/lengths.cpp)
+set_target_properties(lengths PROPERTIES VERSION 1.0.0 SOVERSION 1)
+
+add_library(saxpy SHARED src/saxpy.cpp)
+target_link_libraries(saxpy PRIVATE lengths)
+
+if(GPUWHEEL_BACKEND STREQUAL "vulkan")
+    find_package(Vulkan REQUIRED COMPONENTS glslc)
+    add_custom_command(
+        OUTPUT saxpy.inc
+        COMMAND Vulkan::glslc -mfmt=c -o saxpy.inc ${PROJECT_SOURCE_DIR}/src/saxpy.comp
+        DEPENDS src/saxpy.comp)
+    target_sources(saxpy PRIVATE src/vulkan.cpp saxpy.inc)
+    target_include_directories(saxpy PRIVATE ${PROJECT_BINARY_DIR})
+    target_link_libraries(saxpy PRIVATE Vulkan::Vulkan)
+else()
+    target_sources(saxpy PRIVATE src/cpu.cpp)
+endif()
+
+option(SAXPY_OPENMP "Use OpenMP on the CPU" OFF)
+if(SAXPY_OPENMP)
+    find_package(OpenMP REQUIRED)
+    target_link_libraries(saxpy PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+install(TARGETS lengths saxpy LIBRARY DESTINATION saxpy/lib)

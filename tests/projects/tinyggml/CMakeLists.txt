@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.24)
+project(tinyggml C CXX)
+
+# This changes a struct's layout, so the deps stage has to compile the plugins with it.
+add_definitions(-DGGML_MAX_NAME=128)
+# gpuwheel has to overrule this.
+set(GGML_NATIVE ON CACHE BOOL "" FORCE)
+add_subdirectory(vendor/ggml)
+target_compile_definitions(ggml-base PUBLIC TINYGGML_LATE_DEFINE)
+
+add_library(tiny SHARED src/tiny.c)
+target_link_libraries(tiny PRIVATE ggml)
+install(TARGETS tiny ggml ggml-base LIBRARY DESTINATION tinyggml/lib)
