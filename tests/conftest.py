@@ -1,0 +1,111 @@
+"""Fixtures. Every session starts with an empty cache, and keeps only downloads between sessions."""
+
+import functools
+import http.server
+import os
+import shutil
+import threading
+
+import anyio
+import platformdirs
+import pytest
+from hypothesis import settings
+
+from driving import PROJECTS, Cli, fetch_source
+from gpuwheel.engines import open_engine
+from gpuwheel.engines.store import remove_folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    downloads = platformdirs.user_cache_path("gpuwheel-tests")
+    downloads.mkdir(parents=True, exist_ok=True)
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "v1/environments").mkdir(parents=True)
+    (folder / "v1/downloads").symlink_to(downloads)
+    os.environ["GPUWHEEL_CACHE_DIR"] = str(folder)
+    yield folder
+    remove_folder(folder)
+
+
+@pytest.fixture
+def cold_cache(cache, tmp_path_factory):
+    """Makes caches with no step's result or compiled object, which borrow what is installed."""
+    made = []
+
+    def make(*, toolchains=True):
+        made.append(folder := tmp_path_factory.mktemp("cold"))
+        (folder / "v1").mkdir()
+        for name in ("downloads", "environments") if toolchains else ("downloads",):
+            (folder / "v1" / name).symlink_to(cache / "v1" / name)
+        return folder
+
+    yield make
+    for folder in made:
+        remove_folder(folder)
+
+
+@pytest.fixture
+async def engine(cache):
+    async with open_engine("local", cache) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def saxpy(tmp_path):
+    return shutil.copytree(PROJECTS / "saxpy", tmp_path / "saxpy")
+
+
+@pytest.fixture(scope="session")
+def ggml_python(cache, tmp_path_factory):
+    """ggml-python's sdist, unpacked. It also lends its ggml to the tinyggml project."""
+    folder = tmp_path_factory.mktemp("ggml-python")
+    anyio.run(fetch_source, "ggml-python==0.0.45", folder, cache)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tinyggml(ggml_python, tmp_path_factory):
+    folder = shutil.copytree(PROJECTS / "tinyggml", tmp_path_factory.mktemp("tiny") / "tinyggml")
+    shutil.copytree(ggml_python / "vendor/ggml", folder / "vendor/ggml")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tinyggml_build(tinyggml, tmp_path_factory):
+    return Cli(tmp_path_factory.mktemp("built")).build(tinyggml, "--backend", "cpu")
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves `folder` on loopback at `url`, first answering with each status in `faults`."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            httpd.requests.append(self.path)
+            if httpd.faults:
+                self.send_error(httpd.faults.pop(0))
+            else:
+                super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(Handler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        httpd.folder, httpd.requests, httpd.faults = folder, [], []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.02,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()

@@ -1,0 +1,307 @@
+"""What every engine must do. A new engine passes by being added to ENGINES."""
+
+import hashlib
+import io
+import os
+import pty
+import subprocess
+import sys
+import tarfile
+import uuid
+
+import anyio
+import pytest
+
+from driving import processes_with, snapshot, wait_for, write_files
+from gpuwheel.concurrency import gather
+from gpuwheel.engines import ENGINES, open_engine
+from gpuwheel.engines.patterns import exactly
+from gpuwheel.engines.protocol import Monitor
+from gpuwheel.engines.values import File, Link, Script, literal
+from gpuwheel.errors import DownloadError, HashMismatchError
+from gpuwheel.locks import load_lock
+from making import bare_step
+
+
+@pytest.fixture(params=ENGINES)
+async def engine(request, cache):
+    async with open_engine(request.param, cache) as opened:
+        yield opened
+
+
+class Listener(Monitor):
+    def __init__(self):
+        self.lines, self.progress = [], []
+
+    def line(self, text):
+        self.lines.append(text)
+
+    def downloaded(self, done, total):
+        self.progress.append((done, total))
+
+
+async def script(engine, code, **fields):
+    """Return a step that no earlier test has run."""
+    argv = ("{system}/bin/bash", "-ec", f"{code} # {uuid.uuid4()}")
+    return await bare_step(engine, argv=argv, **fields)
+
+
+async def contents(engine, tree):
+    return {path: await engine.read(tree, path) for path in await engine.paths(tree)}
+
+
+def offer(server, content):
+    (server.folder / "file").write_bytes(content)
+
+    async def locate():
+        return f"{server.url}/file"
+
+    return File(name="data.bin", sha256=hashlib.sha256(content).hexdigest()), locate
+
+
+async def test_a_file_is_fetched_once(engine, server):
+    file, locate = offer(server, content := uuid.uuid4().bytes)
+    listener = Listener()
+    assert await contents(engine, await engine.fetch(file, locate, listener)) == {
+        "data.bin": content
+    }
+    await engine.fetch(file, locate)
+    assert server.requests == ["/file"]
+    assert listener.progress[-1] == (16, 16)
+
+
+async def test_a_file_with_the_wrong_hash_is_refused_and_not_kept(engine, server):
+    file, locate = offer(server, content := uuid.uuid4().bytes)
+    (server.folder / "file").write_bytes(b"another")
+    with pytest.raises(HashMismatchError, match=file.sha256):
+        await engine.fetch(file, locate)
+    (server.folder / "file").write_bytes(content)
+    assert await engine.read(await engine.fetch(file, locate), "data.bin") == content
+
+
+async def test_a_passing_fault_is_tried_again_and_a_lasting_one_is_not(engine, server):
+    file, locate = offer(server, content := uuid.uuid4().bytes)
+    server.faults += [404, 503]
+    with pytest.raises(DownloadError, match="404"):
+        await engine.fetch(file, locate)
+    assert await engine.read(await engine.fetch(file, locate), "data.bin") == content
+    assert len(server.requests) == 3
+
+
+async def test_a_folder_is_known_by_content_and_mode_but_not_by_place_or_time(engine, tmp_path):
+    files = {"a b/é.txt": "one", "run": "two"}
+    first, second = write_files(tmp_path / "1", files), write_files(tmp_path / "2", files)
+    os.utime(second / "run", (1, 1))
+    (second / "unlisted").touch()
+    before = snapshot(first)
+    tree = await engine.take(first, list(files))
+    assert tree == await engine.take(second, list(files))
+    (second / "run").chmod(0o755)
+    assert tree != await engine.take(second, list(files))
+    assert snapshot(first) == before
+
+
+async def test_a_tree_does_not_follow_later_edits_of_its_folder(engine, tmp_path):
+    tree = await engine.take(write_files(tmp_path, {"a": "old"}), ["a"])
+    (tmp_path / "a").write_text("new")
+    assert await engine.read(tree, "a") == b"old"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (("src",), ["[x].c", "a.c", "deep/b.c", "deep/b.py"]),
+        (("", ["*.c"]), ["top.c"]),
+        (("", ["**/*.c"], ["src/deep"]), ["src/[x].c", "src/a.c", "srcs/c.c", "top.c"]),
+        (("src", ["deep"], ["**/*.py"]), ["deep/b.c"]),
+        (("", [exactly("src/[x].c")]), ["src/[x].c"]),
+        (("absent",), []),
+    ],
+)
+async def test_select(engine, arguments, expected):
+    paths = ["top.c", "src/a.c", "src/[x].c", "src/deep/b.c", "src/deep/b.py", "srcs/c.c"]
+    tree = await engine.create(dict.fromkeys(paths, b""))
+    assert await engine.paths(await engine.select(tree, *arguments)) == expected
+
+
+async def test_a_selection_ignores_changes_outside_it(engine):
+    old = await engine.create({"a.c": b"c", "a.py": b"old"})
+    new = await engine.create({"a.c": b"c", "a.py": b"new"})
+    assert await engine.select(old, "", ["*.c"]) == await engine.select(new, "", ["*.c"])
+
+
+async def test_in_a_merge_the_later_file_wins(engine):
+    first, second = await engine.create({"x/a": b"1", "b": b"1"}), await engine.create({"a": b"2"})
+    merged = await engine.merge([("", first), ("x", second)])
+    assert await contents(engine, merged) == {"b": b"1", "x/a": b"2"}
+
+
+async def test_reading_follows_links_and_misses_clearly(engine):
+    tree = await engine.create({"a/file": b"here", "b/link": Link(target="../a/file")})
+    assert await engine.read(tree, "b/link") == b"here"
+    with pytest.raises(FileNotFoundError):
+        await engine.read(tree, "absent")
+
+
+async def test_search(engine):
+    tree = await engine.create({"a": b"x1\n x2\nx3", "b": b"\xff none"})
+    assert await engine.search(tree, r"^x\d") == {"a": ["x1", "x3"]}
+
+
+async def test_unpack(engine):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("./top/file")
+        member.size = 2
+        archive.addfile(member, io.BytesIO(b"hi"))
+    tree = await engine.unpack(await engine.create({"a.tar.gz": buffer.getvalue()}), "a.tar.gz")
+    assert await contents(engine, tree) == {"top/file": b"hi"}
+
+
+async def test_export_keeps_modes_links_and_neighbours(engine, tmp_path):
+    write_files(tmp_path, {"neighbour": "stays", "bin/run": "old"})
+    files = {"bin/run": Script(content=b"new"), "link": Link(target="bin/run")}
+    await engine.export(await engine.create(files), tmp_path)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["bin", "link", "neighbour", "run"]
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "link").read_text() == "new"
+    assert os.access(tmp_path / "bin/run", os.X_OK)
+
+
+async def test_an_environment_is_installed_once_and_knows_its_own_prefix(engine):
+    environment = load_lock("python", "linux-64").environment("3.12", "python")
+    tree = (await engine.install(environment)).tree
+    assert (await engine.install(environment)).cached
+    assert await engine.paths(await engine.select(tree, "conda-meta/licenses/python"))
+    # pip's script names its interpreter by an absolute path.
+    step = await script(engine, "{python}/bin/pip --version >{out}/v", mounts={"python": tree})
+    assert b"(python 3.12)" in await engine.read((await engine.run(step)).tree, "v")
+
+
+async def test_a_step_runs_once_until_an_input_changes(engine):
+    one, two = await engine.create({"in": b"1"}), await engine.create({"in": b"2"})
+    step = await script(engine, "echo ran; cat {src}/in >{out}/out", mounts={"src": one})
+    listener = Listener()
+    first = await engine.run(step, listener)
+    again = await engine.run(step.model_copy(update={"name": "renamed"}), listener)
+    assert (first.cached, again.cached, again.tree) == (False, True, first.tree)
+    assert listener.lines == ["ran"]
+    changed = await engine.run(step.model_copy(update={"mounts": step.mounts | {"src": two}}))
+    assert await contents(engine, changed.tree) == {"out": b"2"}
+    assert not (await engine.run(step.model_copy(update={"env": step.env | {"A": "b"}}))).cached
+
+
+async def test_the_same_step_at_the_same_time_runs_once(engine):
+    step, listener = await script(engine, "echo ran; sleep 0.3"), Listener()
+    await gather([engine.run(step, listener), engine.run(step, listener)])
+    assert listener.lines == ["ran"]
+
+
+async def test_a_step_gets_its_own_environment_and_text_as_written(engine, monkeypatch):
+    monkeypatch.setenv("LEAK", "leaked")
+    text = "{out} $HOME `id` \"'; é\n}"
+    code = 'printf %s "$TEXT$LEAK" >{out}/text; [ "$PWD" = "$GPUWHEEL_MOUNT_BUILD" ]'
+    step = await script(
+        engine, code, env={"TEXT": literal(text)}, scratch=("build",), workdir="build"
+    )
+    outcome = await engine.run(step)
+    assert outcome.exit_code == 0
+    assert await engine.read(outcome.tree, "text") == text.encode()
+
+
+@pytest.mark.parametrize("writable", [(), ("src",)])
+async def test_a_step_never_changes_the_trees_that_it_is_given(engine, writable):
+    tree = await engine.create({"file": (content := uuid.uuid4().bytes)})
+    code = "chmod u+w {src}/file; echo changed >{src}/file"
+    outcome = await engine.run(await script(engine, code, mounts={"src": tree}, writable=writable))
+    assert outcome.exit_code == 0 or not writable
+    assert await engine.read(tree, "file") == content
+
+
+async def test_a_failure_keeps_its_trees_and_is_not_cached(engine):
+    code = "echo half >{build}/object; echo said >&2; echo why >{out}/report; exit 7"
+    step, listener = await script(engine, code, scratch=("build",)), Listener()
+    await engine.run(step, listener)
+    outcome = await engine.run(step, listener)
+    assert (outcome.exit_code, outcome.cached, listener.lines) == (7, False, ["said", "said"])
+    assert await contents(engine, outcome.tree) == {"report": b"why\n"}
+    assert await contents(engine, outcome.remains["build"]) == {"object": b"half\n"}
+
+
+async def test_a_killed_step_ends_with_137(engine):
+    assert (await engine.run(await script(engine, "kill -9 $$"))).exit_code == 137
+
+
+async def test_a_cache_volume_outlives_its_step(engine):
+    name = uuid.uuid4()
+    await engine.run(await script(engine, f"echo kept >{{volume}}/{name}", caches=("volume",)))
+    reader = await script(engine, f"cp {{volume}}/{name} {{out}}/x", caches=("volume",))
+    assert await engine.read((await engine.run(reader)).tree, "x") == b"kept\n"
+
+
+async def test_a_secret_reaches_the_step_but_not_its_key_log_or_cache(engine, cache):
+    secret, listener = uuid.uuid4().hex, Listener()
+    step = await script(
+        engine, 'echo "is $TOKEN"; echo -n $TOKEN | wc -c', secrets={"TOKEN": secret}
+    )
+    await engine.run(step, listener)
+    assert listener.lines == ["is ***", "32"]
+    assert step.key == step.model_copy(update={"secrets": {}}).key
+    assert not any(secret.encode() in file.read_bytes() for file in cache.glob("v1/results/*"))
+
+
+async def test_the_network_is_there_only_on_request(engine, server):
+    connect = f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}"
+    assert (await engine.run(await script(engine, connect, network=True))).exit_code == 0
+    refused = (await engine.run(await script(engine, connect))).exit_code != 0
+    assert refused == engine.capabilities.isolation
+
+
+async def test_the_clients_files_are_hidden_by_an_engine_that_isolates(engine, tmp_path):
+    hidden = (await engine.run(await script(engine, f"ls '{tmp_path}'"))).exit_code != 0
+    assert hidden == engine.capabilities.isolation
+
+
+async def test_a_step_can_run_on_the_hosts_userland(engine):
+    if not engine.capabilities.devices:
+        pytest.skip(f"the {engine.name} engine cannot reach the client's machine")
+    step = await script(engine, "/usr/bin/getconf GNU_LIBC_VERSION >{out}/libc", root="host")
+    libc = await engine.read((await engine.run(step)).tree, "libc")
+    assert libc.decode().strip() == os.confstr("CS_GNU_LIBC_VERSION")
+
+
+@pytest.mark.parametrize("ending", ["wait", "exit"])
+async def test_no_process_outlives_a_step_that_is_cancelled_or_ends(engine, ending):
+    marker = f"sleep 1000.{uuid.uuid4().int % 10**9}"
+    step = await script(engine, f"set -m; {marker} & echo started; {ending}")
+    with anyio.CancelScope() as scope:
+
+        class Canceller(Monitor):
+            def line(self, text):
+                if ending == "wait":
+                    scope.cancel()
+
+        await engine.run(step, Canceller())
+    assert scope.cancelled_caught == (ending == "wait")
+    assert wait_for(lambda: not processes_with(marker), 5)
+
+
+async def test_a_shell_opens_in_the_step(engine, cache, tmp_path):
+    program = f"""
+import anyio, pathlib, sys
+from gpuwheel.engines import open_engine
+from making import bare_step
+async def main():
+    async with open_engine({engine.name!r}, pathlib.Path({str(cache)!r})) as engine:
+        src = await engine.create({{"file": b"in the mount"}})
+        fields = dict(argv=("false",), mounts={{"src": src}}, workdir="src", env={{"CODE": "5"}})
+        return await engine.shell(await bare_step(engine, **fields))
+sys.exit(anyio.run(main))
+"""
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"cat file; exit $CODE\n")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    argv = [sys.executable, "-c", program]
+    result = subprocess.run(argv, env=env, stdin=terminal, capture_output=True, timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (result.returncode, result.stdout) == (5, b"in the mount"), result.stderr

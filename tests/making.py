@@ -1,0 +1,59 @@
+"""Makes real libraries and wheels, with faults that the pipeline would never leave in one."""
+
+import hashlib
+import zipfile
+
+from gpuwheel.checks.wheel import record_hash
+from gpuwheel.engines.values import Step
+from gpuwheel.locks import load_lock
+from gpuwheel.platforms import find_platform
+
+TAG = "py3-none-manylinux_2_28_x86_64"
+
+
+async def bare_step(engine, **fields):
+    """Return a step on the Linux root, with a shell and coreutils."""
+    lock, platform = load_lock("base", "linux-64"), find_platform("linux-x86_64")
+    trees = {}
+    for name in platform.root_environments:
+        trees[name] = (await engine.install(lock.environment(name))).tree
+    fields["mounts"] = {"system": trees["system"], **fields.get("mounts", {})}
+    fields["env"] = {"PATH": "{system}/bin", **fields.get("env", {})}
+    return Step(**{"name": "test", "root": await platform.root(engine, trees), **fields})
+
+
+async def compile_library(engine, code, *flags, beside=None):
+    """Return a shared library, from the locked g++ without gpuwheel's flags or conda's RPATH."""
+    toolchain = await engine.install(load_lock("base", "linux-64").environment("toolchain"))
+    script = (
+        "cxx={toolchain}/bin/x86_64-conda-linux-gnu-g++"
+        '; "$cxx" -dumpspecs >specs; "$cxx" -B./ -L. -shared -fPIC code.cpp -o "$0" "$@"'
+    )
+    source = await engine.create({"code.cpp": code.encode(), **(beside or {})})
+    step = await bare_step(
+        engine,
+        argv=("bash", "-ec", script, "{out}/library", "-Wl,--as-needed", *flags),
+        mounts={"toolchain": toolchain.tree, "src": source},
+        writable=("src",),
+        workdir="src",
+    )
+    outcome = await engine.run(step)
+    assert outcome.exit_code == 0
+    return await engine.read(outcome.tree, "library")
+
+
+def write_wheel(folder, files, *, name=f"demo-1.0-{TAG}.whl", unrecorded=None):
+    """Write a valid wheel of `files`. Those in `unrecorded` are changed behind RECORD's back."""
+    info = "demo-1.0.dist-info"
+    files = {
+        f"{info}/METADATA": b"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {TAG}\n".encode(),
+        **files,
+    }
+    rows = [f"{n},{record_hash(hashlib.sha256(c).digest())},{len(c)}\n" for n, c in files.items()]
+    files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
+    with zipfile.ZipFile(folder / name, "w") as archive:
+        for path, content in (files | (unrecorded or {})).items():
+            if content is not None:
+                archive.writestr(path, content)
+    return folder / name

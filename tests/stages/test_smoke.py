@@ -1,0 +1,130 @@
+"""The smoke stage, on wheels that were broken on purpose."""
+
+import zipfile
+
+import pytest
+
+from driving import PROJECTS
+from gpuwheel.checks.wheel import describe
+from gpuwheel.config import Config, SmokeConfig
+from gpuwheel.engines import ENGINES, open_engine
+from gpuwheel.ggml.detect import Ggml
+from gpuwheel.job import Job, Reporter, StepFailedError
+from gpuwheel.planning import make_plan
+from gpuwheel.settings import find_settings
+from gpuwheel.stages.repair import Wheel
+from gpuwheel.stages.smoke import SmokeTest, smoke
+from gpuwheel.stages.toolchain import toolchain
+from making import compile_library, write_wheel
+
+LOADER = b"import ctypes; f = ctypes.CDLL(__path__[0] + '/libf.so').f"
+PLAIN = 'extern "C" int f() { return 42; }'
+
+
+@pytest.fixture
+def floor_test(cache, tmp_path):
+    async def result(path, engine_name="local", backend="cpu", ggml=None, **config):
+        async with open_engine(engine_name, cache) as engine:
+            settings = find_settings("saxpy", None, PROJECTS)
+            plan = await make_plan(
+                engine, settings, Config(backends=backend), cache=cache, output=tmp_path
+            )
+            job = Job(engine, backend, tmp_path / "logs", Reporter())
+            tools = await toolchain(job, plan.targets[0])
+            wheel = Wheel.described(await engine.take(path.parent, [path.name]), describe(path))
+            test = SmokeTest(SmokeConfig(device=False, **config), await engine.create({}), ggml)
+            try:
+                await smoke(job, tools, test, wheel, "3.12")
+                raised = False
+            except StepFailedError:
+                raised = True
+        floor = job.wheels[path.name].smoke[0]
+        assert raised == (floor.result == "failed")
+        return floor
+
+    return result
+
+
+@pytest.fixture
+def wheel_of(engine, tmp_path):
+    async def made(code, *flags):
+        library = await compile_library(engine, code, *flags)
+        return write_wheel(tmp_path, {"demo/__init__.py": LOADER, "demo/libf.so": library})
+
+    return made
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+async def test_a_sound_wheel_computes_on_the_floors_glibc(floor_test, wheel_of, engine_name):
+    wheel = await wheel_of(f"#include <string>\nstd::string s(99, 'x'); {PLAIN}")
+    result = await floor_test(
+        wheel, engine_name, command="python -c 'import demo; assert demo.f() == 42'"
+    )
+    assert (result.result, result.libc) == ("computed", "glibc 2.28")
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+async def test_an_unbundled_libgomp_fails(floor_test, wheel_of, engine_name):
+    code = '#include <omp.h>\nextern "C" int f() { return omp_get_max_threads(); }'
+    result = await floor_test(await wheel_of(code, "-fopenmp"), engine_name)
+    assert result.result == "failed"
+    assert "demo/libf.so needs libgomp.so.1" in result.detail
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+async def test_too_new_a_libstdcxx_fails(floor_test, wheel_of, engine_name):
+    code = '#include <filesystem>\nextern "C" int f() { return std::filesystem::exists("/"); }'
+    result = await floor_test(await wheel_of(code), engine_name)
+    assert result.result == "failed"
+    assert "needs GLIBCXX_3.4.26" in result.detail
+
+
+async def test_a_crash_at_exit_fails(floor_test, wheel_of):
+    code = f"{PLAIN} __attribute__((destructor)) void end() {{ __builtin_trap(); }}"
+    result = await floor_test(await wheel_of(code))
+    assert (result.result, result.detail) == (
+        "failed",
+        "the process crashed at exit (Illegal instruction).",
+    )
+
+
+@pytest.mark.parametrize(
+    ("config", "verdict", "detail"),
+    [
+        ({}, "loaded", "set smoke.command"),
+        ({"command": "python -c pass"}, "loaded", "does not print the device's name"),
+        ({"command": "python -c 'exit(3)'"}, "failed", "exit code 3"),
+        ({"command": "absent"}, "failed", "cannot be started"),
+        ({"command": "sleep 60", "timeout": 5}, "failed", "more than smoke.timeout"),
+    ],
+)
+async def test_a_gpu_wheel_is_never_computed_without_proof(
+    floor_test, wheel_of, config, verdict, detail
+):
+    result = await floor_test(await wheel_of(PLAIN), backend="vulkan", **config)
+    assert result.result == verdict
+    assert detail in result.detail
+
+
+def repacked(built, folder, rename):
+    with zipfile.ZipFile(built.wheel) as archive:
+        names = [name for name in archive.namelist() if ".dist-info/" not in name]
+        return write_wheel(folder, {rename(name): archive.read(name) for name in names})
+
+
+async def test_plugins_that_the_package_cannot_find_fail(floor_test, tinyggml_build, tmp_path):
+    ggml = Ggml(**tinyggml_build.record["target"]["ggml"]["found"])
+    # Where llama-cpp-python's own build leaves them.
+    wheel = repacked(
+        tinyggml_build, tmp_path, lambda n: n.replace("tinyggml/lib/libggml-cpu", "bin/libggml-cpu")
+    )
+    result = await floor_test(wheel, ggml=ggml)
+    assert result.result == "failed"
+    assert "cannot find its plugins" in result.detail
+
+
+async def test_a_cpu_only_ggml_fails_as_a_vulkan_wheel(floor_test, tinyggml_build):
+    ggml = Ggml(**tinyggml_build.record["target"]["ggml"]["found"])
+    result = await floor_test(tinyggml_build.wheel, backend="vulkan", ggml=ggml)
+    assert result.result == "failed"
+    assert "ggml has no Vulkan device" in result.detail

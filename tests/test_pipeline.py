@@ -1,0 +1,178 @@
+"""Whole builds of the small test projects, through the command line."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from driving import PROJECTS, commit_all, replace_in, snapshot, write_files
+from gpuwheel import BuildRecord
+from gpuwheel.checks.elf import read_elf
+from gpuwheel.engines import ENGINES
+
+OFFLINE = dict.fromkeys(("https_proxy", "HTTPS_PROXY", "all_proxy"), "http://127.0.0.1:9")
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+def test_a_vulkan_wheel_computes_on_lavapipe(cli, saxpy, engine_name):
+    before = snapshot(saxpy)
+    built = cli.build(saxpy, "--backend", "vulkan", "--engine", engine_name)
+    assert built.wheel.name == "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_x86_64.whl"
+    floor = built.floor
+    assert (floor["result"], floor["device_kind"], floor["libc"]) == (
+        "computed",
+        "software",
+        "glibc 2.28",
+    )
+    assert floor["device"].startswith("llvmpipe")
+    assert snapshot(saxpy) == before
+
+    info = "saxpy-1.2.3+vulkan.dist-info"
+    assert b"\nVersion: 1.2.3+vulkan\n" in built.read(f"{info}/METADATA")
+    assert f"{info}/licenses/vendor/lengths/LICENSE" in built.names()
+    for package in ("libstdcxx", "libvulkan-headers", "spirv-headers"):
+        assert any(name.startswith(f"{info}/licenses/bundled/{package}/") for name in built.names())
+    libraries = {name: built.read(name) for name in built.names() if ".so" in name}
+    with_code = [name for name, data in libraries.items() if read_elf(io.BytesIO(data)).has_code]
+    assert with_code == ["saxpy/lib/liblengths.so.1", "saxpy/lib/libsaxpy.so"]
+    assert not any(b".symtab" in data for data in libraries.values())
+
+    (written,) = built.output.glob("*.record.json")
+    assert (
+        BuildRecord.model_validate_json(written.read_bytes()).model_dump(mode="json")
+        == built.record
+    )
+
+
+def test_pip_installs_a_wheel_that_works_from_any_folder(cli, saxpy, tmp_path):
+    wheel = cli.build(saxpy, "--backend", "cpu").wheel
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "a venv"], check=True)
+    python = tmp_path / "a venv/bin/python"
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-index", wheel], check=True)
+    code = "import saxpy; print(saxpy.saxpy(2, [3], [4]))"
+    assert (
+        subprocess.check_output([python, "-c", code], cwd="/", env={}) == b"([10.0], 'the CPU')\n"
+    )
+
+
+def test_a_second_build_runs_no_step_and_needs_no_network(cli, saxpy):
+    first = cli.build(saxpy, "--backend", "vulkan")
+    first.wheel.unlink()
+    second = cli.build(saxpy, "--backend", "vulkan", **OFFLINE)
+    assert all(stage["cached"] for stage in second.record["stages"])
+    assert second.record["wheels"] == first.record["wheels"]
+    assert second.wheel.exists()
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+def test_an_edit_compiles_only_what_it_touches(cli, saxpy, engine_name):
+    arguments = (saxpy, "--backend", "vulkan", "--engine", engine_name)
+    cli.build(*arguments)
+    replace_in(saxpy / "saxpy/__init__.py", "whichever", "whatever")
+    built = cli.build(*arguments, **OFFLINE)
+    assert built.stage("wheel")["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
+    assert b"whatever" in built.read("saxpy/__init__.py")
+    replace_in(saxpy / "src/vulkan.cpp", "no Vulkan device", "no device")
+    assert cli.build(*arguments).stage("wheel")["steps"][-1]["compiler_cache"] == {
+        "hits": 2,
+        "misses": 1,
+    }
+
+
+def test_cold_builds_from_a_folder_an_sdist_and_git_give_the_same_bytes(
+    cli, saxpy, cold_cache, tmp_path
+):
+    elsewhere = shutil.copytree(saxpy, tmp_path / "a b/prøject")
+    sdist = shutil.make_archive(tmp_path / "saxpy-1.2.3", "gztar", tmp_path, "saxpy")
+    commit_all(saxpy)
+    hashes = set()
+    for source in (elsewhere, sdist, f"git+{saxpy.as_uri()}@main"):
+        built = cli.build(source, "--backend", "vulkan", GPUWHEEL_CACHE_DIR=cold_cache())
+        assert built.stage("wheel")["steps"][-1]["compiler_cache"]["hits"] == 0
+        hashes.add(built.record["wheels"][0]["sha256"])
+    assert len(hashes) == 1
+
+
+def test_the_engines_give_the_same_bytes(cli, saxpy):
+    wheels = [cli.build(saxpy, "-b", "cpu", "--engine", name).record["wheels"] for name in ENGINES]
+    assert len({wheel["sha256"] for (wheel,) in wheels}) == 1
+
+
+def test_a_runtime_from_the_toolchain_is_bundled_with_its_licence(cli, saxpy):
+    built = cli.build(saxpy, "--backend", "cpu", "-DSAXPY_OPENMP=ON")
+    assert built.floor["result"] == "computed"
+    assert any(name.startswith("saxpy.libs/libgomp-") for name in built.names())
+    assert any("/licenses/bundled/libgomp/" in name for name in built.names())
+
+
+def test_a_py3_wheel_is_built_once_and_tested_on_every_python(cli, saxpy):
+    (wheel,) = cli.build(saxpy, "--backend", "cpu", "--python", "3.12,cp310").record["wheels"]
+    floors = [
+        (each["python"], each["result"]) for each in wheel["smoke"] if each["test"] == "floor"
+    ]
+    assert floors == [("3.10", "computed"), ("3.12", "computed")]
+
+
+def test_an_extension_is_built_for_each_python(cli):
+    built = cli.build(PROJECTS / "extension", "--python", "3.10", "--python", "3.12")
+    assert [wheel["name"] for wheel in built.record["wheels"]] == [
+        f"answer_ext-2.0+local.cpu-{abi}-{abi}-manylinux_2_28_x86_64.whl"
+        for abi in ("cp310", "cp312")
+    ]
+    assert built.record["wheels"][0]["smoke"][1]["result"] == "not run"
+
+
+def test_what_a_backend_asks_for_at_build_time_is_fetched_and_recorded(cli, tmp_path):
+    project = shutil.copytree(PROJECTS / "extension", tmp_path / "project")
+    replace_in(project / "setup.py", "name=", 'setup_requires=["iniconfig"], name=')
+    replace_in(project / "gpuwheel.toml", "[smoke]", "local-version = false\n[smoke]")
+    built = cli.build(project)
+    assert built.wheel.name.startswith("answer_ext-2.0+local-")
+    files = built.record["requirements"]["build requirements 3.12"]
+    assert [file["name"].split("-")[0] for file in files] == ["iniconfig", "setuptools"]
+
+
+def test_a_define_reaches_cmake_as_it_was_typed(cli, saxpy):
+    text = 'a b;"c" ${HOME} {src} ]=] \\ é $(id)'
+    write_files(saxpy, {"CMakeLists.txt": 'project(p NONE)\nmessage("<${TEXT}>")\nstop()'})
+    assert f"<{text}>" in cli.run("build", saxpy, "-b", "cpu", "-v", "-D", f"TEXT={text}").stderr
+
+
+@pytest.mark.parametrize("engine_name", ENGINES)
+def test_a_failing_compile_shows_its_first_error_and_stops_no_other_target(cli, saxpy, engine_name):
+    replace_in(saxpy / "src/vulkan.cpp", "VkInstance instance;", "VkInstance instance = oops;")
+    result = cli.run("build", saxpy, "--backend", "vulkan,cpu", "--engine", engine_name)
+    assert result.returncode == 1
+    assert "error: vulkan failed in the wheel stage" in result.stderr
+    assert "\n  src/vulkan.cpp:" in result.stderr
+    assert "error: 'oops' was not declared" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert [path.name[:15] for path in cli.cwd.glob("dist/*.whl")] == ["saxpy-1.2.3+cpu"]
+    record = json.loads((cli.cwd / "dist/saxpy-vulkan-linux-x86_64.record.json").read_text())
+    assert (record["status"], record["failure"]["stage"]) == ("failed", "wheel")
+    assert record["failure"]["log"] in result.stderr
+    assert "ninja: build stopped" in Path(record["failure"]["log"]).read_text()
+
+
+def test_a_shader_with_the_wrong_answer_leaves_no_wheel(cli, saxpy):
+    replace_in(saxpy / "src/saxpy.comp", "+= a *", "-= a *")
+    result = cli.run("build", saxpy, "--backend", "vulkan")
+    assert result.returncode == 1
+    assert "failed in the smoke stage" in result.stderr
+    assert "wrong answer: [0.5, -1.5, -3.5]" in result.stderr
+    assert not list(cli.cwd.glob("dist/*.whl"))
+
+
+def test_a_project_that_compiles_for_the_builders_cpu_is_stopped(cli, saxpy):
+    replace_in(
+        saxpy / "CMakeLists.txt",
+        "set(CMAKE_CXX",
+        "add_compile_options(-march=native)\nset(CMAKE_CXX",
+    )
+    result = cli.run("build", saxpy, "--backend", "cpu")
+    assert result.returncode == 1
+    assert "the project compiles with -march=native" in result.stderr

@@ -1,0 +1,38 @@
+"""Whole builds of other people's projects: `uv run pytest -m slow`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from driving import REPOSITORY
+
+pytestmark = pytest.mark.slow
+
+
+def test_llama_cpp_python_generates_on_vulkan_and_falls_back_to_the_cpu(cli, tmp_path):
+    example = REPOSITORY / "examples/llama-cpp-python"
+    built = cli.build(example, "--backend", "vulkan")
+    assert built.floor["result"] == "computed"
+    assert "generate.py" in built.floor["detail"]
+    assert built.wheel.stat().st_size < 30e6
+
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+    subprocess.run([python, "-m", "pip", "install", "--quiet", built.wheel, "gguf"], check=True)
+    no_driver = {"GPUWHEEL_BACKEND": "cpu", "VK_DRIVER_FILES": "/absent"}
+    output = subprocess.check_output([python, example / "generate.py"], cwd="/", env=no_driver)
+    assert output.startswith(b"CPU: [")
+
+
+def test_ggml_python_computes_on_vulkan(cli):
+    floor = cli.build("ggml-python==0.0.45", "--backend", "vulkan").floor
+    assert (floor["result"], floor["device_kind"]) == ("computed", "software")
+
+
+def test_two_cold_builds_of_ggml_python_give_the_same_bytes(cli, ggml_python, cold_cache):
+    first, second = (
+        cli.build(source, "--backend", "cpu", GPUWHEEL_CACHE_DIR=cold_cache()).record["wheels"]
+        for source in ("ggml-python==0.0.45", ggml_python)
+    )
+    assert first[0]["sha256"] == second[0]["sha256"]
