@@ -22,11 +22,11 @@ subprocess.CalledProcessError: Command '['cmake']' returned non-zero exit status
         ("\x1b[01m/src/src/a b.comp:9: \x1b[31merror: 'y'\x1b[0m\n", "src/a b.comp:9: error: 'y'"),
         ("/c/v1/work/host-wheel-0/src/a.c:1:1: fatal error: b.h\n", "a.c:1:1: fatal error: b.h"),
         (
-            "FAILED: x\na.c:(.text+0x5): undefined reference to `f'\ncollect2: error: ld returned 1\n",
+            "FAILED: x\na.c:(.text+0x5): undefined reference to `f'\ncollect2: error: ld\n",
             "a.c:(.text+0x5): undefined reference to `f'",
         ),
         (
-            "-- Performing Test X - Failed\nCMake Error at CMakeLists.txt:3 (f):\n  Unknown.\n-- Done\n",
+            "-- Test X - Failed\nCMake Error at CMakeLists.txt:3 (f):\n  Unknown.\n-- Done\n",
             "CMake Error at CMakeLists.txt:3 (f):\n  Unknown.",
         ),
     ],

@@ -64,8 +64,9 @@ def test_a_zip_is_unpacked(tmp_path):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
 @given(st.sampled_from(["a.tar.gz", "a.zip"]), st.data())
-def test_a_damaged_archive_is_refused_or_read_but_never_crashes(tmp_path, name, data):
+def test_a_damaged_archive_is_refused_or_read_rightly(tmp_path, name, data):
     content = bytearray(zip_of("a", "b") if name == "a.zip" else tar("a", "b"))
+    whole = unpack(tmp_path, content, name)
     position = data.draw(st.integers(0, len(content) - 1))
     content[position] = data.draw(st.integers(0, 255))
     try:
@@ -73,4 +74,4 @@ def test_a_damaged_archive_is_refused_or_read_but_never_crashes(tmp_path, name, 
     except UsageError as error:
         manifest = {}
         assert name in error.message  # noqa: PT017
-    assert len(manifest) <= 2
+    assert set(manifest.values()) <= set(whole.values())

@@ -28,6 +28,7 @@ async def test_a_project_that_loads_backends_gets_plugins(detect, line_end):
     ggml = await detect({"src/p.c": code})
     assert (ggml.path, ggml.version, ggml.mode) == ("third party/g", "0.15.3", "plugins")
     assert ggml.initialisers == ("p_init",)
+    assert {"GGML_CUDA", "GGML_VULKAN"} < set(ggml.backend_options)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from gpuwheel.platforms import find_platform
 
 
 def planned(mode, backend, **defines):
-    ggml = Ggml(path="ggml", version=None, mode=mode, reason="")
+    ggml = Ggml(path="ggml", version=None, mode=mode, reason="", backend_options=("GGML_CUDA",))
     return plan_ggml(
         ggml, "a-b", find_backend(backend), find_platform("linux-x86_64"), False, defines
     )

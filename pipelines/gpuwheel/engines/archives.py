@@ -1,5 +1,7 @@
 """Unpacks a tar or zip archive straight into the store."""
 
+import errno
+import lzma
 import posixpath
 import stat
 import tarfile
@@ -14,6 +16,18 @@ from gpuwheel.errors import UsageError
 MAX_BYTES = 8 << 30
 MAX_FILES = 200_000
 MAX_DEPTH = 64
+
+# zipfile raises RuntimeError for encryption or an unknown method, and gzip and bz2 raise OSError.
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 
 
 class _RefusedError(Exception):
@@ -30,8 +44,10 @@ def unpack(archive: Path, name: str, store: Store) -> Manifest:
         # Else laying the tree out would write through a link, to wherever that points.
         if clash := next((path for path in _folders(manifest) if path in manifest), None):
             raise _RefusedError(f"'{clash}' is both a folder and a file or link")
-    except (_RefusedError, tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        cause = str(error).splitlines()[0].rstrip(":")
+    except (_RefusedError, *_DAMAGE) as error:
+        if isinstance(error, OSError) and error.errno not in {None, errno.EINVAL}:
+            raise  # Our own disk is at fault.
+        cause = str(error).partition("\n")[0].rstrip(":") or "it ends too early"
         raise UsageError(
             f"Cannot unpack {name}: {cause}.", "Give a whole sdist, as a .tar.gz or .zip file."
         ) from None
@@ -52,6 +68,8 @@ def _tar_entries(path: Path, store: Store, earlier: Manifest) -> Iterator[tuple[
             elif member.isfile() and (content := archive.extractfile(member)):
                 executable = bool(member.mode & stat.S_IXUSR)
                 yield member.name, store.add_stream(content, executable=executable)
+        # tarfile stops short of the end, where gzip keeps the checksum that would show damage.
+        archive.fileobj.read(1 << 24)
 
 
 def _zip_entries(path: Path, store: Store, _: Manifest) -> Iterator[tuple[str, Entry]]:

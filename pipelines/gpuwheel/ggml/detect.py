@@ -32,6 +32,8 @@ class Ggml(Frozen):
     mode: Literal["plugins", "linked"]
     #: Why that mode.
     reason: str
+    #: The options that turn on each of its backends.
+    backend_options: tuple[str, ...] = ()
     #: The project's functions that take no argument and load ggml's plugins.
     initialisers: tuple[str, ...] = ()
 
@@ -84,11 +86,13 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
 
     functions = (await engine.search(code, _INITIALISER)).values() if mode == "plugins" else ()
     names = {re.findall(_INITIALISER, text, re.M)[0] for texts in functions for text in texts}
+    folders = (re.fullmatch(rf"{re.escape(path)}/src/(ggml-\w+)/CMakeLists.txt", p) for p in paths)
     return Ggml(
         path=path,
         version=version or None,
         mode=mode,
         reason=reason,
+        backend_options=tuple(sorted(m[1].upper().replace("-", "_") for m in folders if m)),
         initialisers=tuple(sorted(names, key=lambda name: ("init" not in name, name))),
     )
 

@@ -36,7 +36,9 @@ def plan_ggml(
     built = {cpu.name: cpu, backend.name: backend}
     switches = {find_backend(name).ggml_option: "OFF" for name in backend_names()}
     wanted = switches | {each.ggml_option: "ON" for each in built.values()}
-    _refuse_conflicts(user, wanted, "Choose backends with --backend.")
+    unwanted = dict.fromkeys(ggml.backend_options, "OFF")
+    choices = ", ".join(backend_names())
+    _refuse_conflicts(user, unwanted | wanted, f"Choose backends with --backend: {choices}.")
     loading = {"GGML_BACKEND_DL": _switch(plugins), "GGML_BACKEND_DIR": ""}
     loading |= {"BUILD_SHARED_LIBS": "ON"} if plugins else {}
     _refuse_conflicts(user, loading, 'Choose with ggml.mode = "plugins" or "linked".')
