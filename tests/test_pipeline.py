@@ -19,6 +19,7 @@ OFFLINE = dict.fromkeys(("https_proxy", "HTTPS_PROXY", "all_proxy"), "http://127
 
 @pytest.mark.parametrize("engine_name", ENGINES)
 def test_a_vulkan_wheel_computes_on_lavapipe(cli, saxpy, engine_name):
+    write_files(saxpy, dict.fromkeys(["a.cpp/COPYING.txt", "a.cpp/license.py", "docs/LICENSE"], ""))
     before = snapshot(saxpy)
     built = cli.build(saxpy, "--backend", "vulkan", "--engine", engine_name)
     assert built.wheel.name == "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_x86_64.whl"
@@ -33,9 +34,15 @@ def test_a_vulkan_wheel_computes_on_lavapipe(cli, saxpy, engine_name):
 
     info = "saxpy-1.2.3+vulkan.dist-info"
     assert b"\nVersion: 1.2.3+vulkan\n" in built.read(f"{info}/METADATA")
-    assert f"{info}/licenses/vendor/lengths/LICENSE" in built.names()
+    texts = [
+        name.removeprefix(f"{info}/licenses/") for name in built.names() if "/licenses/" in name
+    ]
+    assert [text for text in texts if "bundled/" not in text] == [
+        "a.cpp/COPYING.txt",
+        "vendor/lengths/LICENSE",
+    ]
     for package in ("libstdcxx", "libvulkan-headers", "spirv-headers"):
-        assert any(name.startswith(f"{info}/licenses/bundled/{package}/") for name in built.names())
+        assert any(text.startswith(f"bundled/{package}/") for text in texts)
     libraries = {name: built.read(name) for name in built.names() if ".so" in name}
     with_code = [name for name, data in libraries.items() if read_elf(io.BytesIO(data)).has_code]
     assert with_code == ["saxpy/lib/liblengths.so.1", "saxpy/lib/libsaxpy.so"]

@@ -15,8 +15,8 @@ import llama_cpp
 import numpy as np
 
 LAYERS, WIDTH, HEADS, HIDDEN, TOKENS = 2, 64, 2, 128, 16
-# With this seed no token wins narrowly, so a GPU's half precision cannot change the text.
-SEED = 0
+# With this seed every token leads by 0.08 or more, well above a GPU's half-precision error.
+SEED = 164
 PIECES = [b"<unk>", b"<s>", b"</s>", *(f"<0x{byte:02X}>".encode() for byte in range(256))]
 
 

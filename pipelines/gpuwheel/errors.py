@@ -39,6 +39,12 @@ class EngineError(GpuwheelError):
     """The engine cannot work on this machine."""
 
 
+def system_error(error: OSError) -> GpuwheelError:
+    """Put a refusal of the system's, such as a full disk, in our form."""
+    place = f": {error.filename}" if error.filename else ""
+    return GpuwheelError(f"{error.strerror or error}{place}.")
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a hint that names the choice nearest to `word`, and all the choices."""
     choices = sorted(known)

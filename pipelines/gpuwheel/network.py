@@ -3,6 +3,7 @@
 import configparser
 import os
 import re
+import ssl
 from pathlib import Path
 
 import platformdirs
@@ -12,7 +13,12 @@ NETWORK_HINT = "Check the network. docs/configuration.md says how to set a mirro
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
 _INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=/t/)[\w-]{8,}(?=/)")
+_CREDENTIALS = re.compile(
+    # A login other than ssh's usual one, a conda channel's token, or a signed URL's.
+    r'(?i)(://)(?!git@)[^/\s"]+(?=@)'
+    r"|(://[^/\s]+/t/)[\w-]{8,}(?=/)"
+    r'|([?&][\w-]*(?:token|key|secret|password|sig|signature|credential)=)[^&#\s"\\]+'
+)
 
 
 def channel_url(channel: str) -> str:
@@ -31,8 +37,10 @@ def index_url() -> str | None:
 
 
 def ca_file() -> str | None:
-    """Return the user's bundle of CA certificates, if any."""
-    return _first_set(CA_VARIABLES) or _pip_setting("cert")
+    """Return the user's bundle of CA certificates, or else the system's, if there is one."""
+    chosen = (*map(os.environ.get, CA_VARIABLES), _pip_setting("cert"))
+    files = (*chosen, ssl.get_default_verify_paths().cafile)
+    return next((file for file in files if file and os.access(file, os.R_OK)), None)
 
 
 def proxies() -> dict[str, str]:
@@ -42,7 +50,7 @@ def proxies() -> dict[str, str]:
 
 def redact(text: str) -> str:
     """Hide the credentials of every URL in `text`."""
-    return _CREDENTIALS.sub("***", text)
+    return _CREDENTIALS.sub(r"\1\2\3***", text)
 
 
 def _first_set(names: tuple[str, ...]) -> str | None:

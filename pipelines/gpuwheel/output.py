@@ -22,5 +22,5 @@ def write_record(record: BuildRecord, output: Path) -> None:
     """Write a record, in place of any that an earlier failure of the same target left."""
     text = redact(record.model_dump_json(indent=1))
     write_atomically(output / record.file_name, f"{text}\n".encode())
-    if record.wheels:
-        (output / record.early_file_name).unlink(missing_ok=True)
+    if record.status == "passed":
+        (output / record.failure_file_name).unlink(missing_ok=True)

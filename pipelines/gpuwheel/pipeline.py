@@ -10,7 +10,7 @@ from packaging.tags import compatible_tags, cpython_tags
 
 from gpuwheel.concurrency import gather
 from gpuwheel.engines.protocol import Engine
-from gpuwheel.errors import GpuwheelError
+from gpuwheel.errors import GpuwheelError, system_error
 from gpuwheel.job import Job, Reporter, StepFailedError
 from gpuwheel.output import write_record
 from gpuwheel.planning import Plan, Target
@@ -56,6 +56,8 @@ async def build_plan(
                 await engine.export(finished.tree, output)
         except GpuwheelError as error:
             record = _record(job, plan, target, "failed", _failure(job, error))
+        except OSError as error:
+            record = _record(job, plan, target, "failed", _failure(job, system_error(error)))
         except anyio.get_cancelled_exc_class():
             write_record(_record(job, plan, target, "interrupted"), output)
             raise

@@ -99,15 +99,15 @@ class BuildRecord(Frozen):
 
     @property
     def file_name(self) -> str:
-        """The record's name. It has the version once the build got far enough to know it."""
-        if not self.wheels:
-            return self.early_file_name
+        """The record's name. A failure never replaces the record of an earlier build's wheels."""
+        if self.status != "passed":
+            return self.failure_file_name
         package, version = self.wheels[0].name.split("-")[:2]
         return self._name(package, version.partition("+")[0])
 
     @property
-    def early_file_name(self) -> str:
-        """The record's name when the build ends before there is a wheel."""
+    def failure_file_name(self) -> str:
+        """The name that this target's record has unless it passes."""
         return self._name(self.target.package.replace("-", "_"))
 
     def _name(self, *parts: str) -> str:

@@ -36,6 +36,7 @@ async def test_a_project_that_loads_backends_gets_plugins(detect, line_end):
     [
         ({"src/p.c": ""}, "linked"),
         ({"src/p.c": "// ggml_backend_load_all();"}, "linked"),
+        ({"p.cpp/README.md": LOADS}, "linked"),
         ({"examples/p.c": LOADS}, "linked"),
         ({"p.c": LOADS, "q.c": "b = ggml_backend_cpu_init();"}, "linked"),
         ({"p.c": LOADS, "q.py": "lib.ggml_backend_vk_init(0)"}, "linked"),

@@ -21,7 +21,7 @@ def test_outside_git_all_but_the_litter_is_taken(tmp_path):
         "b/CMakeCache.txt",
         "a/__pycache__/x",
         "dist/x",
-        "wheels/x",
+        "wheels/x.whl",
     ]
     write_files(tmp_path, dict.fromkeys(["setup.py", "a/dist/kept", *litter], ""))
     (tmp_path / "loop").symlink_to(".")

@@ -123,6 +123,14 @@ async def test_plugins_that_the_package_cannot_find_fail(floor_test, tinyggml_bu
     assert "cannot find its plugins" in result.detail
 
 
+async def test_a_package_is_initialised_only_by_its_own_code(floor_test, tinyggml_build):
+    found = tinyggml_build.record["target"]["ggml"]["found"]
+    ggml = Ggml(**found | {"initialisers": ()})
+    assert (await floor_test(tinyggml_build.wheel, ggml=ggml)).result == "failed"
+    result = await floor_test(tinyggml_build.wheel, ggml=ggml, init="tinyggml.tiny_init()")
+    assert result.result == "computed"
+
+
 async def test_a_cpu_only_ggml_fails_as_a_vulkan_wheel(floor_test, tinyggml_build):
     ggml = Ggml(**tinyggml_build.record["target"]["ggml"]["found"])
     result = await floor_test(tinyggml_build.wheel, backend="vulkan", ggml=ggml)

@@ -17,7 +17,7 @@ from gpuwheel.cli.progress import reporter_for
 from gpuwheel.cli.summary import print_error, print_plan, print_summary
 from gpuwheel.concurrency import gather
 from gpuwheel.config import Config
-from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.errors import GpuwheelError, UsageError, system_error
 from gpuwheel.network import redact
 
 T = TypeVar("T")
@@ -130,8 +130,7 @@ def main() -> NoReturn:
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
     except OSError as error:
-        place = f": {error.filename}" if error.filename else ""
-        code = print_error(GpuwheelError(f"{error.strerror or error}{place}."), err)
+        code = print_error(system_error(error), err)
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     sys.exit(code)

@@ -3,24 +3,50 @@
 import re
 from collections.abc import Callable, Sequence
 
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import Tree
+
 _TOKEN = re.compile(r"\*\*/|\\.|.", re.DOTALL)
+_SPECIAL = re.compile(r"[*?\[\]\\!]")
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
 
 
 def exactly(path: str) -> str:
     """Return the pattern that matches `path` and what lies below it, whatever its letters."""
-    return re.sub(r"[*?\[\]\\!]", r"\\\g<0>", path)
+    return _SPECIAL.sub(r"\\\g<0>", path)
+
+
+async def select_files(engine: Engine, tree: Tree, regex: str) -> Tree:
+    """Return the files whose whole path matches `regex`.
+
+    A glob cannot tell files from folders: `**/*.cpp` matches all of `llama.cpp/`.
+    """
+    wanted = list(filter(re.compile(regex).fullmatch, await engine.paths(tree)))
+    return await (
+        engine.select(tree, "", list(map(exactly, wanted))) if wanted else engine.create({})
+    )
 
 
 def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:
     """Return a test for the paths that `include` (all, if empty) has and `exclude` has not."""
-    wanted, unwanted = _compile(include or ["*"]), _compile(exclude)
-    return lambda path: bool(wanted.match(path)) and not unwanted.match(path)
+    wanted, unwanted = _matcher(include), _matcher(exclude)
+    return lambda path: (not include or wanted(path)) and not (exclude and unwanted(path))
 
 
-def _compile(patterns: Sequence[str]) -> re.Pattern[str]:
+def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    # There may be thousands of plain paths, which are too many for one regex.
+    plain = {pattern for pattern in patterns if not _SPECIAL.search(pattern)}
     expressions = (
         "".join(_WILDCARDS.get(token) or re.escape(token[-1]) for token in _TOKEN.findall(pattern))
         for pattern in patterns
+        if pattern not in plain
     )
-    return re.compile(f"(?:{'|'.join(expressions) or '(?!)'})(?:/|\\Z)")
+    regex = re.compile(f"(?:{'|'.join(expressions) or '(?!)'})(?:/|\\Z)")
+
+    def matches(path: str) -> bool:
+        part = path
+        while part and part not in plain:
+            part = part.rpartition("/")[0]
+        return bool(part or regex.match(path))
+
+    return matches

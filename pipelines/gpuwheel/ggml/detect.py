@@ -4,17 +4,16 @@ import re
 from typing import Literal
 
 from gpuwheel.config import GgmlConfig
-from gpuwheel.engines.patterns import exactly
+from gpuwheel.engines.patterns import exactly, select_files
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.frozen import Frozen
 
-_CODE = [f"**/*.{end}" for end in ("c", "cc", "cpp", "cxx", "h", "hpp", "py", "pyx", "pxd", "rs")]
+_CODE = r".*\.(c|cc|cpp|cxx|h|hpp|py|pyx|pxd|rs)"
 # Programs in these folders use ggml in every way, and are no part of a wheel's library.
 _NOT_THE_LIBRARY = [
-    f"**/{name}"
-    for name in ("benches", "bindings/*/ext", "docs", "examples", "pocs", "tests", "tools")
+    f"**/{name}" for name in ("benches", "docs", "examples", "pocs", "tests", "tools")
 ]
 _COMMENT = re.compile(r"\s*(//|/\*|\*|#(?!\s*define))")
 _LOAD_ALL = r"\bggml_backend_load_all\s*\("
@@ -68,7 +67,8 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
 
     cmake = (await engine.read(source, f"{path}/CMakeLists.txt")).decode(errors="replace")
     version = ".".join(re.findall(r"set\(GGML_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)\)", cmake))
-    code = await engine.select(source, "", _CODE, [*map(exactly, copies), *_NOT_THE_LIBRARY])
+    library = await engine.select(source, exclude=[*map(exactly, copies), *_NOT_THE_LIBRARY])
+    code = await select_files(engine, library, _CODE)
     loader = _first_use(await engine.search(code, _lines_with(_LOAD_ALL)))
     mode: Literal["plugins", "linked"] = "linked"
     if "GGML_BACKEND_DIR" not in cmake:

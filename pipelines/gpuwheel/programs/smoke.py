@@ -29,7 +29,6 @@ class Request(TypedDict):
     init: str | None
     initialisers: list[str]
     command: list[str]
-    requires: list[str]
     timeout: int
 
 
@@ -52,7 +51,7 @@ def main(request: Request, enter_floor: EnterFloor) -> None:
 
 def _test(request: Request, enter_floor: EnterFloor) -> dict[str, Any]:
     (wheel,) = mount("wheel").glob("*.whl")
-    python = create_venv(mount("build") / "venv", [wheel, *request["requires"]])
+    python = create_venv(mount("build") / "venv", wheel)
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     env |= {
         "PATH": f"{python.parent}{os.pathsep}{env['PATH']}",
@@ -69,6 +68,8 @@ def _test(request: Request, enter_floor: EnterFloor) -> dict[str, Any]:
 
     machine = ask("devices", request["backend"], "listing the devices")
     device = next(iter(machine["devices"]), None)
+    if not device and request["test"] == "device":
+        return {"result": "not run", "detail": f"this machine has no {request['backend']} device"}
     if device:
         env |= {"GPUWHEEL_DEVICE": device["name"], **(device["env"] if device["software"] else {})}
     proofs = []

@@ -24,7 +24,7 @@ class Request(TypedDict):
 
 def main(request: Request) -> None:
     """Leave the wheel in `out/wheel`, or report the requirements that the backend still needs."""
-    python = create_venv(mount("build") / "venv", request["requirements"])
+    python = create_venv(mount("build") / "venv")
     os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
     del os.environ["PYTHONPATH"]
     # The default is a random folder, whose name would reach the compiler cache's keys.

@@ -31,7 +31,7 @@ class Source(Frozen):
 async def open_source(
     engine: Engine, spec: Spec, sha256: str | None, cache: Path, output: Path, monitor: Monitor
 ) -> Source:
-    """Bring a source into the engine. `output` is left out of a folder that holds it."""
+    """Bring a source into the engine. What builds left in `output` is no part of a folder."""
     if sha256 and isinstance(spec, Folder | Git):
         raise UsageError(
             "A sha256 can pin an sdist or a release, but not a folder or a git repository.",

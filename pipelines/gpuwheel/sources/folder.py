@@ -26,10 +26,9 @@ def list_files(root: Path, output: Path) -> list[str]:
     listed = _git_files(root)
     # A project that lies in an ignored folder of some other repository is not that one's.
     in_git = listed is not None and any(name in listed for name in PROJECT_FILES)
-    left_out = {root / "dist", output.resolve()} - {root}
     files: list[str] = []
-    for path in _files(root, listed if in_git else None, left_out, depth=0):
-        if path.parent == output and path.name.endswith((".whl", ".record.json")):
+    for path in _files(root, listed if in_git else None, {root / "dist"}, depth=0):
+        if path.parent == output and path.name.endswith((".whl", ".record.json", ".partial")):
             continue
         files.append(path.relative_to(root).as_posix())
         if len(files) > MAX_FILES:

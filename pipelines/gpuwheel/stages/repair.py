@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpuwheel.engines.patterns import select_files
 from gpuwheel.engines.values import Tree
 from gpuwheel.job import Job
 from gpuwheel.planning import Target
@@ -10,17 +11,10 @@ from gpuwheel.record import Report, WheelRecord
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import Toolchain
 
-_LICENSE_NAMES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE")
-_LICENSES = [
-    f"**/{spelling}{ending}"
-    for name in _LICENSE_NAMES
-    for spelling in (name, name.title(), name.lower())
-    for ending in ("", "S", "s", ".*", "-*", "_*")
-]
-_NOT_LICENSES = [
-    *(f"**/{folder}" for folder in (".*", "benches", "docs", "examples", "tests")),
-    *(f"**/*.{end}" for end in ("c", "cmake", "cpp", "h", "hpp", "in", "js", "py", "rs", "sh")),
-]
+_LICENSE = (
+    r"(?i)(?!(.*/)?(\.[^/]*|benches|docs|examples|tests)/)(?!.*\.(c|cmake|cpp|h|hpp|in|js|py|rs|sh)$)"
+    r"(.*/)?((un)?licen[cs]es?|copying|copyright|notice)([-_./][^/]*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ async def repair(
     with job.stage("repair"):
         mounts = {
             "wheel": built,
-            "licenses": await job.engine.select(source, "", _LICENSES, _NOT_LICENSES),
+            "licenses": await select_files(job.engine, source, _LICENSE),
             **tools.compile_mounts(sdk=True),
         }
         if deps and target.ggml and target.ggml.found.mode == "plugins":

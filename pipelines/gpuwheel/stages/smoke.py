@@ -76,7 +76,6 @@ async def _run(
         "init": config.init,
         "initialisers": list(test.ggml.initialisers if test.ggml else ()),
         "command": list(config.command),
-        "requires": list(config.requires),
         "timeout": config.timeout,
     }
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
