@@ -253,7 +253,7 @@ async def test_the_network_is_there_only_on_request(engine, server):
     connect = f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}"
     assert (await engine.run(await script(engine, connect, network=True))).exit_code == 0
     refused = (await engine.run(await script(engine, connect))).exit_code != 0
-    assert refused == engine.capabilities.isolation
+    assert refused == engine.capabilities.blocks_network
 
 
 async def test_the_clients_files_are_hidden_by_an_engine_that_isolates(engine, tmp_path):
@@ -262,7 +262,7 @@ async def test_the_clients_files_are_hidden_by_an_engine_that_isolates(engine, t
 
 
 async def test_a_step_can_run_on_the_hosts_userland(engine):
-    if not engine.capabilities.devices:
+    if not engine.capabilities.host_root:
         pytest.skip(f"the {engine.name} engine cannot reach the client's machine")
     step = await script(engine, "/usr/bin/getconf GNU_LIBC_VERSION >{out}/libc", root="host")
     libc = await engine.read((await engine.run(step)).tree, "libc")

@@ -74,7 +74,8 @@ class EmbeddedEngine(StoredTrees, ABC):
         return Outcome(tree=tree, cached=True)
 
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
-        key = digest_of(self.name, step.key, machine.state() if step.root == "host" else None)
+        sees_machine = step.root == "host" or step.devices
+        key = digest_of(self.name, step.key, machine.state() if sees_machine else None)
         if (manifest := self.store.recall_manifest(key)) is None:
             async with exclusive(self.store.root / "locks" / key, monitor):
                 if (manifest := self.store.recall_manifest(key)) is None:

@@ -21,7 +21,13 @@ class HostEngine(EmbeddedEngine):
     """Runs each step on this machine's own root, whatever root the step names."""
 
     name = "host"
-    capabilities = Capabilities(isolation=False, devices=True, platforms=(machine.PLATFORM,))
+    capabilities = Capabilities(
+        isolation=False,
+        blocks_network=False,
+        devices=True,
+        host_root=True,
+        platforms=(machine.PLATFORM,),
+    )
     _protects_mounts = False
 
     def __init__(self, cache: Path) -> None:

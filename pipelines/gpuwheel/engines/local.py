@@ -26,7 +26,13 @@ class LocalEngine(EmbeddedEngine):
     """Gives every step the same paths, user and host name on every machine."""
 
     name = "local"
-    capabilities = Capabilities(isolation=True, devices=True, platforms=(machine.PLATFORM,))
+    capabilities = Capabilities(
+        isolation=True,
+        blocks_network=True,
+        devices=True,
+        host_root=True,
+        platforms=(machine.PLATFORM,),
+    )
     _protects_mounts = True
     _bubblewrap: str | None = None
 
@@ -54,10 +60,10 @@ class LocalEngine(EmbeddedEngine):
         if step.root == "host":
             for name in _HOST_USERLAND:
                 yield from ("--ro-bind-try", f"/{name}", f"/{name}")
-            yield from ("--dev-bind", "/dev", "/dev")
         else:
             root = self._lay_out(step.root, workspace.folder / ".root", writable=True, share=False)
-            yield from ("--bind", str(root), "/", "--dev", "/dev")
+            yield from ("--bind", str(root), "/")
+        yield from ("--dev-bind", "/dev", "/dev") if step.devices else ("--dev", "/dev")
 
     async def _find_bubblewrap(self) -> str:
         environment = load_lock("base", machine.CONDA_SUBDIR).environment("sandbox")

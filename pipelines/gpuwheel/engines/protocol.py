@@ -14,10 +14,14 @@ Locate = Callable[[], Awaitable[str]]
 class Capabilities(Frozen):
     """What an engine can do."""
 
-    #: Steps see only their root and mounts, and have no network unless they ask for it.
+    #: Steps see no files but their root and mounts.
     isolation: bool
-    #: Steps can run on the client machine's own userland and devices (`root="host"`).
+    #: Steps that do not ask for the network cannot reach it.
+    blocks_network: bool
+    #: Steps can be given the GPUs of the engine's machine.
     devices: bool
+    #: Steps can run on the client machine's own userland (`root="host"`).
+    host_root: bool
     platforms: tuple[str, ...]
 
 

@@ -69,7 +69,7 @@ class Step(Frozen):
 
     #: For people, and no part of the key.
     name: str
-    #: "host" is the userland of the engine's machine, with its devices and drivers.
+    #: "host" is the client machine's own userland, with its drivers.
     root: Tree | Literal["host"]
     argv: tuple[str, ...]
     env: dict[str, str] = Field(default_factory=dict)
@@ -82,6 +82,8 @@ class Step(Frozen):
     caches: tuple[MountName, ...] = ()
     workdir: MountName = TMP
     network: bool = False
+    #: Whether the step gets the machine's GPUs.
+    devices: bool = False
     #: Environment variables that stay out of the key and the log.
     secrets: dict[str, SecretStr] = Field(default_factory=dict)
     #: Whether the step uses every core. An engine runs one such step at a time on a machine.

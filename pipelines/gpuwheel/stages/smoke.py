@@ -49,8 +49,8 @@ def _no_device_test(job: Job, tools: Toolchain, test: SmokeTest) -> str | None:
     if not test.config.device:
         return "smoke.device is false"
     if not job.engine.capabilities.devices:
-        return f"the {job.engine.name} engine cannot reach this machine's devices"
-    if not tools.backend.has_driver():
+        return f"the {job.engine.name} engine has no devices to offer"
+    if job.engine.capabilities.host_root and not tools.backend.has_driver():
         return f"this machine has no {tools.backend.name} driver"
     return None
 
@@ -91,7 +91,8 @@ async def _run(
         mounts=mounts,
         # Drivers keep compiled shaders there, which on lavapipe is nearly all of the time.
         env={"XDG_CACHE_HOME": "{shaders}", **(backend.floor_env if floor else {})},
-        root=tools.root if floor else "host",
+        root="host" if not floor and job.engine.capabilities.host_root else tools.root,
+        devices=not floor,
         scratch=("build",),
         caches=("shaders",),
     )
