@@ -33,6 +33,7 @@ def read(text):
         ('"linked"', '" Linked"'),
         ('"vendor/ggml"', "'.\\vendor\\ggml\\'"),
         ('["python", "a b.py"]', "\"python 'a b.py'\""),
+        ('["python", "a b.py"]', "\"python\u00a0'a b.py'\""),
         ("backends", "config-version = 1\nbackends"),
         ("backends", "[tool.gpuwheel]\nbackends"),
     ],

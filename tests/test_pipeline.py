@@ -105,7 +105,9 @@ def test_cold_builds_from_a_folder_an_sdist_and_git_give_the_same_bytes(
 
 
 def test_the_engines_give_the_same_bytes(cli, saxpy):
-    wheels = [cli.build(saxpy, "-b", "cpu", "--engine", name).record["wheels"] for name in ENGINES]
+    wheels = [
+        cli.build(saxpy, "-b", "vulkan", "--engine", name).record["wheels"] for name in ENGINES
+    ]
     assert len({wheel["sha256"] for (wheel,) in wheels}) == 1
 
 

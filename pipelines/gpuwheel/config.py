@@ -53,7 +53,9 @@ def _sha256(value: str) -> str:
 
 
 def _command(value: object) -> object:
-    return shlex.split(value) if isinstance(value, str) else value
+    return (
+        shlex.split(value.replace("\N{NO-BREAK SPACE}", " ")) if isinstance(value, str) else value
+    )
 
 
 def _requirement(text: str) -> str:

@@ -4,7 +4,7 @@ import os.path
 from pathlib import Path
 
 from gpuwheel.config import SmokeConfig
-from gpuwheel.engines.patterns import exactly
+from gpuwheel.engines.patterns import select_paths
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.store import list_folder
 from gpuwheel.engines.values import Tree
@@ -24,11 +24,12 @@ async def select_smoke_files(
         if before not in {"-m", "-c"}
     ]
     named = [word for word in words if word.split("/")[0] not in {"", ".", ".."}]
-    if not (names := [*smoke.files, *named]):
-        return await engine.create({})
+    names = [*smoke.files, *named]
     if config_file:
         source = await engine.take(config_file.parent, _files_below(config_file.parent, names))
-    tree = await engine.select(source, "", list(map(exactly, names)), ["**/__pycache__"])
+    tree = await engine.select(
+        await select_paths(engine, source, names), exclude=["**/__pycache__"]
+    )
     present = await engine.paths(tree)
     scripts = (name for name in named if name.endswith((".py", ".sh")) and name[0] != "-")
     for name in (*smoke.files, *scripts):

@@ -85,6 +85,12 @@ def test_plan_explains_ggml_and_installs_nothing(cli, ggml_python):
     assert not (cli.cwd / "cache/v1/environments").exists()
 
 
+def test_a_path_that_the_locale_cannot_write_is_no_crash(cli, saxpy):
+    folder = saxpy.rename(saxpy.with_name("prøject"))
+    result = cli.run("plan", "--backend", "cpu", folder, PYTHONIOENCODING="ascii")
+    assert (result.returncode, "pr\\xf8ject" in result.stdout) == (0, True)
+
+
 def test_without_a_terminal_lines_are_plain_and_end_in_the_summary(cli, saxpy):
     cli.build(saxpy, "-b", "vulkan")
     result = cli.run("build", saxpy, "-b", "vulkan")

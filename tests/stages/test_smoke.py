@@ -1,7 +1,5 @@
 """The smoke stage, on wheels that were broken on purpose."""
 
-import zipfile
-
 import pytest
 
 from driving import PROJECTS
@@ -106,18 +104,13 @@ async def test_a_gpu_wheel_is_never_computed_without_proof(
     assert detail in result.detail
 
 
-def repacked(built, folder, rename):
-    with zipfile.ZipFile(built.wheel) as archive:
-        names = [name for name in archive.namelist() if ".dist-info/" not in name]
-        return write_wheel(folder, {rename(name): archive.read(name) for name in names})
-
-
 async def test_plugins_that_the_package_cannot_find_fail(floor_test, tinyggml_build, tmp_path):
     ggml = Ggml(**tinyggml_build.record["target"]["ggml"]["found"])
-    # Where llama-cpp-python's own build leaves them.
-    wheel = repacked(
-        tinyggml_build, tmp_path, lambda n: n.replace("tinyggml/lib/libggml-cpu", "bin/libggml-cpu")
-    )
+    files = {n: tinyggml_build.read(n) for n in tinyggml_build.names() if ".dist-info/" not in n}
+    # The plugin is sound, but lies where llama-cpp-python's own build leaves it.
+    files["bin/libggml-cpu.so"] = files.pop("tinyggml/lib/libggml-cpu.so")
+    files["bin/libggml-base.tinyggml.so"] = files["tinyggml/lib/libggml-base.tinyggml.so"]
+    wheel = write_wheel(tmp_path, files)
     result = await floor_test(wheel, ggml=ggml)
     assert result.result == "failed"
     assert "cannot find its plugins" in result.detail

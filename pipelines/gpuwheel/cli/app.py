@@ -1,5 +1,6 @@
 """The commands, and the one place where errors become messages and exit codes."""
 
+import io
 import json
 import signal
 import sys
@@ -118,6 +119,8 @@ def plan(source: Source = None, /, *, options: Options | None = None) -> int:
 
 def main() -> NoReturn:
     """Run the command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:
         code = app(print_error=False, exit_on_error=False) or 0
     except CycloptsError as error:

@@ -1,7 +1,7 @@
 """The globs that select files from a tree."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
@@ -21,10 +21,15 @@ async def select_files(engine: Engine, tree: Tree, regex: str) -> Tree:
 
     A glob cannot tell files from folders: `**/*.cpp` matches all of `llama.cpp/`.
     """
-    wanted = list(filter(re.compile(regex).fullmatch, await engine.paths(tree)))
-    return await (
-        engine.select(tree, "", list(map(exactly, wanted))) if wanted else engine.create({})
+    return await select_paths(
+        engine, tree, filter(re.compile(regex).fullmatch, await engine.paths(tree))
     )
+
+
+async def select_paths(engine: Engine, tree: Tree, paths: Iterable[str]) -> Tree:
+    """Return the files and folders that are named, and so nothing if none is."""
+    patterns = list(map(exactly, paths))
+    return await (engine.select(tree, "", patterns) if patterns else engine.create({}))
 
 
 def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:

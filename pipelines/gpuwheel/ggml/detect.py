@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from gpuwheel.config import GgmlConfig
-from gpuwheel.engines.patterns import exactly, select_files
+from gpuwheel.engines.patterns import exactly, select_files, select_paths
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
@@ -68,7 +68,9 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
     cmake = (await engine.read(source, f"{path}/CMakeLists.txt")).decode(errors="replace")
     version = ".".join(re.findall(r"set\(GGML_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)\)", cmake))
     library = await engine.select(source, exclude=[*map(exactly, copies), *_NOT_THE_LIBRARY])
-    code = await select_files(engine, library, _CODE)
+    # A plain word is found far faster than whole lines, and some headers hold a vocabulary.
+    users = await engine.search(await select_files(engine, library, _CODE), "ggml_")
+    code = await select_paths(engine, library, users)
     loader = _first_use(await engine.search(code, _lines_with(_LOAD_ALL)))
     mode: Literal["plugins", "linked"] = "linked"
     if "GGML_BACKEND_DIR" not in cmake:

@@ -35,6 +35,8 @@ if [ $job = link ]; then
         mv -T "$overrides.$$" "$overrides" 2>/dev/null || true
     fi
     set -- "-B$overrides/" -Wl,--exclude-libs,libstdc++.a -Wl,--gc-sections "$@"
+    # CMake writes a library's folder into the RPATH, unless the compiler searches it anyway.
+    set -- "$@" "-L$overrides" ${GPUWHEEL_MOUNT_SDK:+"-L$GPUWHEEL_MOUNT_SDK/lib"}
 fi
 
 # The host engine's paths differ from machine to machine, and must not reach __FILE__.

@@ -29,6 +29,8 @@ def main(request: Request) -> None:
         add_plugins(wheel.folder, sorted(plugins.glob("*/*")))
     if not (binaries := find_elves(wheel.folder)):
         fail("the project built a wheel with no native code, which needs no gpuwheel.")
+    for binary in binaries:
+        binary.chmod(0o755)  # CMake leaves this off where it finds itself on Debian.
     # Before any patchelf: strip damages a file whose sections have been moved (auditwheel#716).
     run("strip", "--strip-unneeded", *binaries)
     arrange(wheel.folder, request["ggml_owner"])
