@@ -82,3 +82,15 @@ print(tinyggml.backend_count(), ggml.ggml_backend_reg_count())
     env = {"PYTHONPATH": tmp_path / "site"}
     # tinyggml's names are 64 bytes longer, and each has a registry of its own.
     assert subprocess.check_output([sys.executable, "-c", code], env=env) == b"64 0\n1 1\n"
+
+
+def test_a_library_can_still_be_opened_by_a_versioned_name_in_the_code(tinyggml, cli):
+    edited = shutil.copytree(tinyggml, cli.cwd / "edited")
+    versioned = "set_target_properties(tiny PROPERTIES SOVERSION 7)\ninstall("
+    replace_in(edited / "CMakeLists.txt", "install(", versioned)
+    replace_in(edited / "tinyggml/__init__.py", "libtiny.so", "libtiny.so.7")
+    built = cli.build(edited, "--backend", "cpu")
+    assert built.floor["result"] == "computed"
+    assert [name for name in libraries_with_code(built) if "libtiny" in name] == [
+        "tinyggml/lib/libtiny.tinyggml.so"
+    ]

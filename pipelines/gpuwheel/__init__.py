@@ -3,11 +3,12 @@
 from gpuwheel.api import build, plan
 from gpuwheel.config import Config
 from gpuwheel.errors import GpuwheelError, UsageError
-from gpuwheel.job import Reporter
+from gpuwheel.job import Activity, Reporter
 from gpuwheel.planning import Plan
 from gpuwheel.record import BuildRecord
 
 __all__ = [
+    "Activity",
     "BuildRecord",
     "Config",
     "GpuwheelError",

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpuwheel import machine
 from gpuwheel.config import Config
 from gpuwheel.engines import Engine, open_engine
-from gpuwheel.engines.store import write_atomically
+from gpuwheel.engines.store import Store
 from gpuwheel.job import Reporter
 from gpuwheel.output import require_writable
 from gpuwheel.pipeline import build_plan
@@ -46,7 +46,7 @@ async def build(
     """
     async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
         require_writable(output, "output folder", "Choose another with --output.")
-        logs = machine.cache_folder() / "logs"
+        logs = Store(machine.cache_folder()).root / "logs"
         return await build_plan(opened, made, output=output, logs=logs, reporter=reporter)
 
 
@@ -63,8 +63,7 @@ async def _planned(
     reporter = reporter or Reporter()
     async with open_engine(engine, cache) as opened:
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
-        # The cache may lie inside a source folder, as it often does in CI.
-        write_atomically(cache / "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n")
+        Store(cache).tag()
         with reporter.activity("", "source", "") as activity:
             made = await make_plan(
                 opened,

@@ -71,7 +71,7 @@ def test_an_indexs_password_reaches_no_message_log_or_record(cli, saxpy, server,
     result = cli.run("build", saxpy, "-b", "cpu", "-v", PIP_INDEX_URL=index)
     assert server.requests == ["/absent-backend/"]
     assert "Could not find a version that satisfies the requirement absent-backend" in result.stderr
-    kept = [file.read_text() for file in (*cache.glob("logs/*"), *cli.cwd.glob("dist/*"))]
+    kept = [file.read_text() for file in (*cache.glob("v1/logs/*"), *cli.cwd.glob("dist/*"))]
     assert "hunter2" not in "".join([result.stdout, result.stderr, *kept])
 
 

@@ -96,6 +96,9 @@ class _Lines(Activity):
     def waiting(self, reason: str) -> None:
         self._say(reason)
 
+    def notice(self, text: str) -> None:
+        self._say(text)
+
     def _now_and_then(self, text: str) -> None:
         if self._last is None or time.monotonic() - self._last > _SECONDS_BETWEEN_LINES:
             self._last = time.monotonic()
@@ -127,6 +130,9 @@ class _Bar(Activity):
     def waiting(self, reason: str) -> None:
         self._waiting = True
         self._bars.update(self.task, note=reason)
+
+    def notice(self, text: str) -> None:
+        self._bars.console.print(text, style="yellow", soft_wrap=True)
 
     def _show(self, done: int, total: int, note: str) -> None:
         # A full bar would stop its clock, while there is still unpacking or packing to do.

@@ -54,24 +54,21 @@ class EmbeddedEngine(StoredTrees, ABC):
         """Return the process that runs `argv` in the step's surroundings."""
 
     async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
-        # An environment has its prefix written into it, so it is installed in place and marked
-        # when it is whole.
+        # An environment has its prefix written into it, so it is installed in place. A marker says
+        # that it is whole, and for which prefix, in case the cache has been moved.
         name = f"{self.name}-{environment.mount}-{environment.key[:16]}"
         folder = self.store.root / "environments" / name
-        marker = folder / "conda-meta/complete"
+        marker, prefix = folder / "conda-meta/complete", self._prefix(environment, folder)
         tree = self._hold_folder(environment.key, folder)
-        if not marker.exists():
-            async with exclusive(self.store.root / "locks" / name, monitor):
-                if not marker.exists():
-                    from gpuwheel.engines.conda import install_packages
+        async with exclusive(self.store.root / "locks" / name, monitor):
+            if not (cached := marker.exists() and marker.read_text("utf-8") == prefix):
+                from gpuwheel.engines.conda import install_packages
 
-                    archives = await self._download_all(environment.packages, monitor)
-                    await run_sync(remove_folder, folder)
-                    prefix = self._prefix(environment, folder)
-                    await install_packages(archives, folder, prefix, self.store.root / "packages")
-                    marker.touch()
-                    return Outcome(tree=tree, cached=False)
-        return Outcome(tree=tree, cached=True)
+                archives = await self._download_all(environment.packages, monitor)
+                await run_sync(remove_folder, folder)
+                await install_packages(archives, folder, prefix, self.store.root / "packages")
+                marker.write_text(prefix, "utf-8")
+        return Outcome(tree=tree, cached=cached)
 
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
         sees_machine = step.root == "host" or step.devices

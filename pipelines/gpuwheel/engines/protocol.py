@@ -48,6 +48,9 @@ class Monitor:
     def waiting(self, reason: str) -> None:
         """The work is held up by other work."""
 
+    def notice(self, text: str) -> None:
+        """Something happened that the user should know of."""
+
 
 SILENT = Monitor()
 

@@ -35,9 +35,15 @@ Manifest = dict[str, Entry]
 class Store:
     """File contents by hash, and remembered results by key."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._blobs = str(root / "blobs")
+    def __init__(self, cache: Path) -> None:
+        self.root = cache.absolute() / "v1"
+        self._blobs = str(self.root / "blobs")
+
+    def tag(self) -> None:
+        """Mark the store as a cache, for backup tools and for when it lies in a source folder."""
+        write_atomically(
+            self.root / "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n"
+        )
 
     def blob(self, entry: Entry) -> Path:
         """Return the file that holds an entry. Links to it share its mode, so modes get a name."""

@@ -25,7 +25,7 @@ class StoredTrees:
     """
 
     def __init__(self, cache: Path) -> None:
-        self.store = Store(cache.absolute() / "v1")
+        self.store = Store(cache)
         self._trees: dict[str, Manifest | Path] = {}
         self._downloads = anyio.Semaphore(6)
 
@@ -64,7 +64,7 @@ class StoredTrees:
             def make() -> Manifest:
                 return self.store.add_folder(base, filter(passes, list_folder(base)))
 
-            key = digest_of("select", tree.digest, folder, include, exclude)
+            key = digest_of("select", tree.digest, content.name, folder, include, exclude)
             return self._hold(await run_sync(self.store.derive, key, make))
         prefix = posixpath.join(folder, "")
         below = ((p[len(prefix) :], entry) for p, entry in content.items() if p.startswith(prefix))

@@ -7,7 +7,7 @@ from typing import Literal
 from anyio.to_thread import run_sync
 
 from gpuwheel.engines.protocol import Engine, Monitor
-from gpuwheel.engines.store import Store
+from gpuwheel.engines.store import Store, list_folder
 from gpuwheel.engines.values import File, Tree
 from gpuwheel.errors import HashMismatchError, UsageError
 from gpuwheel.frozen import Frozen
@@ -37,14 +37,14 @@ async def open_source(
             "A sha256 can pin an sdist or a release, but not a folder or a git repository.",
             "Remove it. To pin a repository, give a commit: URL@COMMIT.",
         )
-    memory = Store(cache / "v1")
+    memory = Store(cache)
     match spec:
         case Folder(path):
             tree = await engine.take(path, await run_sync(folder.list_files, path, output))
             return Source(kind="folder", name=str(path), tree=tree)
         case Git(url, ref):
             async with git.checkout(url, ref, memory, monitor) as (path, commit):
-                tree = await engine.take(path, await run_sync(folder.list_files, path, output))
+                tree = await engine.take(path, list_folder(path))
             name = redact(f"git+{url}@{ref or 'HEAD'}")
             return Source(kind="git", name=name, commit=commit, tree=tree)
         case Archive(path):

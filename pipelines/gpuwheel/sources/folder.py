@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpuwheel.engines.archives import MAX_DEPTH, MAX_FILES
 from gpuwheel.errors import UsageError
+from gpuwheel.sources.git import git_environment
 from gpuwheel.sources.submodules import declared_submodules, empty_submodule
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -74,8 +75,12 @@ def _git_files(folder: Path) -> list[str] | None:
         return None
     # Only the repository's own ignore rules count, so that every machine sees the same files.
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-per-directory=.gitignore")
+    # In a container the checkout often has another owner. With fsmonitor off, listing it runs
+    # nothing of that owner's.
     argv = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", *listing]
-    result = subprocess.run(argv, cwd=folder, capture_output=True, check=False)
+    result = subprocess.run(
+        argv, cwd=folder, env=git_environment(), capture_output=True, check=False
+    )
     if result.returncode:
         return None
     return sorted(set(os.fsdecode(result.stdout).split("\0")) - {""})

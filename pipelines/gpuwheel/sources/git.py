@@ -44,6 +44,14 @@ async def checkout(
         yield folder, commit
 
 
+def git_environment() -> dict[str, str]:
+    """Return the environment for git, which must not ask for a password under a progress bar."""
+    # A git hook that runs gpuwheel passes on these, which would aim our commands at its repository.
+    inherited = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    env = {name: value for name, value in os.environ.items() if name not in inherited}
+    return env | {"GIT_TERMINAL_PROMPT": "0"}
+
+
 async def _resolve(url: str, ref: str, store: Store, monitor: Monitor) -> str:
     if _COMMIT.fullmatch(ref) and len(ref) >= 40:
         return ref.lower()
@@ -53,7 +61,7 @@ async def _resolve(url: str, ref: str, store: Store, monitor: Monitor) -> str:
     except DownloadError as error:
         if not (known := store.recall(key)):
             raise UsageError(error.message, "Check the URL and your access to it.") from None
-        monitor.waiting(f"the repository is out of reach, so {ref} is taken to be {known[:12]}")
+        monitor.notice(f"the repository is out of reach, so {ref} is taken to be {known[:12]}")
         return str(known)
     refs = {name: commit for commit, name in map(str.split, listing.splitlines())}
     names = (f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}")
@@ -90,11 +98,7 @@ async def _clone(url: str, commit: str, folder: Path) -> str:
 
 async def _git(*arguments: str, cwd: Path | None = None) -> str:
     argv = ["git", "-c", "core.autocrlf=false", *arguments]
-    # A git hook that runs gpuwheel passes on these, which would aim our commands at its repository.
-    inherited = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    env = {name: value for name, value in os.environ.items() if name not in inherited}
-    env["GIT_TERMINAL_PROMPT"] = "0"
-    result = await anyio.run_process(argv, cwd=cwd, env=env, check=False)
+    result = await anyio.run_process(argv, cwd=cwd, env=git_environment(), check=False)
     if result.returncode:
         lines = result.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
         cause = next((line for line in lines if line.startswith("fatal:")), lines[-1])

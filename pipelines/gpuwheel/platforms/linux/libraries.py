@@ -52,36 +52,42 @@ def arrange(root: Path, private_suffix: str | None) -> None:
     by the name that it was asked for, so two wheels with a libggml.so.0 would share the first.
     """
     elves = find_elves(root)
-    wanted = {_stem(name) for elf in elves.values() for name in elf.needed}
-    scripts = b"".join(path.read_bytes() for path in root.rglob("*.py"))
-    kept: dict[Path, list[str]] = {}
-    forwards: list[tuple[Path, Path]] = []
+    needed = {_stem(name) for elf in elves.values() for name in elf.needed}
+    code = b"".join(path.read_bytes() for path in root.rglob("*.py"))
+    former_names: dict[Path, list[str]] = {}
+    forwards: dict[Path, Path] = {}
     for copies in _copies(elves):
-        home, elf = _home(copies), elves[copies[0]]
-        plain = min((path for path in copies if path.parent == home), key=lambda p: len(p.name))
-        real = home / (elf.soname if elf.soname and len(copies) > 1 else plain.name)
-        private = private_suffix and f"{_stem(plain.name)}.{private_suffix}.so"
-        if private:
-            real = home / private if _stem(plain.name) in wanted else plain
+        elf, opened = elves[copies[0]], _opened(copies, code)
+        real = plain = next(path for path in opened if path.parent == _home(copies))
+        if private_suffix:
+            private = f"{_stem(plain.name)}.{private_suffix}.so"
+            # One that is only ever opened by its path, such as a plugin, keeps its file's name.
+            if _stem(plain.name) in needed or len(opened) > 1:
+                real = plain.with_name(private)
+            if elf.soname or real != plain:
+                run("patchelf", "--set-soname", private, plain)
+        elif elf.soname and len(copies) > 1:
+            real = plain.with_name(elf.soname)
         plain.replace(real)
-        elves[real] = elf
-        # A project opens a library by its plainest name in a folder, or by one in its code.
-        opened = {p.parent: p for p in sorted(copies, key=lambda p: -len(p.name))}.values()
         for path in set(copies) - {real}:
             path.unlink(missing_ok=True)
             del elves[path]
-            if path in opened or path.name.encode() in scripts:
-                forwards.append((path, real))
-        if private and (elf.soname or real.name == private):
-            run("patchelf", "--set-soname", private, real)
-        kept[real] = [path.name for path in copies] + [elf.soname or plain.name]
+        elves[real] = elf
+        former_names[real] = [*(path.name for path in copies), elf.soname or plain.name]
+        forwards |= {path: real for path in opened if path != real}
     for path, elf in elves.items():
-        if path.relative_to(root).parts[0].endswith(".data"):
-            _relink(path, elf, {})  # An installer moves these away from the libraries.
-        else:
-            _relink(path, elf, kept)
-    for path, real in forwards:
+        # An installer moves what is in .data away from the libraries.
+        moved = path.relative_to(root).parts[0].endswith(".data")
+        _relink(path, elf, {} if moved else former_names)
+    for path, real in forwards.items():
         _forward(path, real)
+
+
+def _opened(copies: list[Path], code: bytes) -> list[Path]:
+    """Return the copies that the project may open: each folder's plainest, and any in its code."""
+    ordered = sorted(copies, key=lambda path: len(path.name))
+    plainest = {path.parent: path for path in reversed(ordered)}.values()
+    return [path for path in ordered if path in plainest or path.name.encode() in code]
 
 
 def _copies(elves: dict[Path, Elf]) -> list[list[Path]]:
