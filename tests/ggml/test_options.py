@@ -8,7 +8,13 @@ from gpuwheel.platforms import find_platform
 
 
 def planned(mode, backend, **defines):
-    ggml = Ggml(path="ggml", version=None, mode=mode, reason="", backend_options=("GGML_CUDA",))
+    ggml = Ggml(
+        path="ggml",
+        version=None,
+        mode=mode,
+        reason="",
+        backend_options=("GGML_CPU", "GGML_CUDA", "GGML_VULKAN"),
+    )
     return plan_ggml(
         ggml, "a-b", find_backend(backend), find_platform("linux-x86_64"), False, defines
     )

@@ -27,6 +27,8 @@ class Backend:
     ggml_target: str
     ggml_folders: tuple[str, ...]
     ggml_registry: str
+    #: Whether a project's smoke command could pass without ever using the device.
+    avoidable: bool = True
     compile_env: Mapping[str, str] = field(default_factory=dict)
     #: What the floor smoke test needs to find the software device in `drivers`.
     floor_env: Mapping[str, str] = field(default_factory=dict)

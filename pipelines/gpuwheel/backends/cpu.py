@@ -23,4 +23,5 @@ BACKEND = Cpu(
     ggml_target="ggml-cpu",
     ggml_folders=("ggml-cpu",),
     ggml_registry="CPU",
+    avoidable=False,
 )

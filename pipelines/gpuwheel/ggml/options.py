@@ -34,11 +34,10 @@ def plan_ggml(
     """Decide the defines. The CPU's never depend on the GPU backend, so targets share that step."""
     plugins, cpu = ggml.mode == "plugins", find_backend("cpu")
     built = {cpu.name: cpu, backend.name: backend}
-    switches = {find_backend(name).ggml_option: "OFF" for name in backend_names()}
+    switches = dict.fromkeys(ggml.backend_options, "OFF")
     wanted = switches | {each.ggml_option: "ON" for each in built.values()}
-    unwanted = dict.fromkeys(ggml.backend_options, "OFF")
     choices = ", ".join(backend_names())
-    _refuse_conflicts(user, unwanted | wanted, f"Choose backends with --backend: {choices}.")
+    _refuse_conflicts(user, wanted, f"Choose backends with --backend: {choices}.")
     loading = {"GGML_BACKEND_DL": _switch(plugins), "GGML_BACKEND_DIR": ""}
     loading |= {"BUILD_SHARED_LIBS": "ON"} if plugins else {}
     _refuse_conflicts(user, loading, 'Choose with ggml.mode = "plugins" or "linked".')
@@ -59,7 +58,7 @@ def plan_ggml(
     }
     # The project's other defines reach ggml, if at all, through what the configure stage reads.
     own = {n: v for n, v in common.items() if n.startswith(("GGML_", "CMAKE_")) or n not in user}
-    own |= loading
+    own |= loading  # Also where the user has repeated one of these.
     deps = {name: own | {each.ggml_option: "ON"} for name, each in built.items()}
     deps[cpu.name]["GGML_CPU_ALL_VARIANTS"] = _switch(dispatch)
     tuned = any(name.startswith(("GGML_AVX", "GGML_AMX", *platform.cpu_options)) for name in user)

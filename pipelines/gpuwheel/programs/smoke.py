@@ -29,6 +29,7 @@ class Request(TypedDict):
     init: str | None
     initialisers: list[str]
     command: list[str]
+    must_name_device: bool
     timeout: int
 
 
@@ -84,7 +85,7 @@ def _test(request: Request, enter_floor: EnterFloor) -> dict[str, Any]:
         folder = shutil.copytree(mount("files"), mount("build") / "files", copy_function=_copy)
         command = shlex.join(request["command"])
         output = _run(request["command"], f"`{command}`", env, folder, request["timeout"])
-        if proofs or request["backend"] == "cpu" or device["name"] in output:
+        if proofs or not request["must_name_device"] or device["name"] in output:
             proofs.append(f"`{command}` passes")
 
     report = {"libc": machine["libc"], "result": "computed" if proofs else "loaded"}

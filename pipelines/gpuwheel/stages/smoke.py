@@ -76,6 +76,7 @@ async def _run(
         "init": config.init,
         "initialisers": list(test.ggml.initialisers if test.ggml else ()),
         "command": list(config.command),
+        "must_name_device": backend.avoidable,
         "timeout": config.timeout,
     }
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
