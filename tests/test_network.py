@@ -1,9 +1,10 @@
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwheel import network
+from gpuwheel import UsageError, network
 
 
 @given(st.text(min_size=1), st.text())
@@ -29,6 +30,13 @@ def test_the_index_comes_from_the_environment_before_pips_file(tmp_path, monkeyp
     assert network.index_url() == "http://file.invalid/%20"
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://variable.invalid")
     assert network.index_url() == "http://variable.invalid"
+
+
+def test_a_broken_pip_config_is_named_but_not_quoted(tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text("index-url = http://me:hunter2@file.invalid")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    with pytest.raises(UsageError, match=r"^\S+pip\.conf is not a valid pip config\.$"):
+        network.ca_file()
 
 
 def test_a_channel_alias_replaces_the_server(monkeypatch):

@@ -45,7 +45,7 @@ def test_a_path_in_a_config_starts_in_the_configs_folder(tmp_path):
 
 
 def test_a_missing_config_file_is_an_error(tmp_path):
-    with pytest.raises(UsageError, match=r"absent\.toml does not exist"):
+    with pytest.raises(UsageError, match=r"absent\.toml is no file"):
         find_settings(None, Path("absent.toml"), tmp_path)
 
 

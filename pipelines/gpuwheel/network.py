@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from gpuwheel.errors import UsageError
+
 NETWORK_HINT = "Check the network. docs/configuration.md says how to set a mirror, proxy or CA."
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -65,5 +67,12 @@ def _pip_setting(key: str) -> str | None:
         platformdirs.user_config_path("pip") / "pip.conf",
         os.environ.get("PIP_CONFIG_FILE", os.devnull),
     ]
-    parser.read(filter(lambda file: os.access(file, os.R_OK), map(str, files)), "utf-8")
+    for file in files:
+        try:
+            parser.read(file, "utf-8-sig")
+        except (configparser.Error, UnicodeDecodeError):
+            # The parser's own message would quote the line, and any password in it.
+            raise UsageError(
+                f"{file} is not a valid pip config.", "Correct or remove it."
+            ) from None
     return parser.get("global", key, fallback=None)

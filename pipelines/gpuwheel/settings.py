@@ -29,7 +29,7 @@ def find_settings(source: str | None, config_file: Path | None, cwd: Path) -> Se
     if config_file:
         file = cwd / config_file.expanduser()
         if not file.is_file() or not (config := _read(file)):
-            problem = "has no [tool.gpuwheel] table" if file.is_file() else "does not exist"
+            problem = "has no [tool.gpuwheel] table" if file.is_file() else "is no file"
             raise UsageError(f"The config file {config_file} {problem}.", "Check --config.")
         return _follow(spec, config, file) if source is None else _beside(spec, config, file)
     if isinstance(spec, Folder):

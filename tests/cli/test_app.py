@@ -39,6 +39,13 @@ from driving import replace_in, write_files
         ("saxpy -b cpu -D NAME", {}, 2, "has no value"),
         ("saxpy -b cpu --engine docker", {}, 2, "There is no engine 'docker'"),
         ("saxpy -b cpu --output taken", {"taken": ""}, 2, "output folder taken: it is a file"),
+        ("saxpy -b vulkan cpu", {}, 2, "put commas between several backends"),
+        (
+            "saxpy -b cpu",
+            {"saxpy/old/ggml.c": ""},
+            2,
+            "The ggml in old is from before November 2024",
+        ),
         ("saxpy --bakend cpu", {}, 2, "--backend"),
     ],
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import anyio
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from rich.console import Console
 
 from gpuwheel import api
@@ -123,6 +123,10 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:
         code = app(print_error=False, exit_on_error=False) or 0
+    except UnusedCliTokensError as error:
+        extra = " ".join(error.unused_tokens or ())
+        hint = "Give one SOURCE, and put commas between several backends or Pythons."
+        code = print_error(UsageError(f"There is no place for '{extra}'.", hint), err)
     except CycloptsError as error:
         code = print_error(UsageError(str(error), "See `gpuwheel --help`."), err)
     except GpuwheelError as error:

@@ -11,7 +11,7 @@ import httpx
 
 from gpuwheel.engines.store import temporary_file
 from gpuwheel.engines.values import File
-from gpuwheel.errors import DownloadError, HashMismatchError
+from gpuwheel.errors import DownloadError, HashMismatchError, UsageError
 from gpuwheel.network import NETWORK_HINT, ca_file, redact
 
 _PAUSES = (0.5, 2.0, None)
@@ -63,4 +63,7 @@ async def _download_once(
 
 @functools.cache
 def _tls(cafile: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=cafile) if cafile else httpx.create_ssl_context()
+    try:
+        return ssl.create_default_context(cafile=cafile) if cafile else httpx.create_ssl_context()
+    except ssl.SSLError:
+        raise UsageError(f"The CA file {cafile} holds no PEM certificate.", NETWORK_HINT) from None

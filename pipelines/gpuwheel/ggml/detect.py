@@ -42,29 +42,10 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
     if config.mode == "none":
         return None
     paths = set(await engine.paths(source))
-    copies = sorted(
-        (
-            folder
-            for path in paths
-            if (folder := path.removesuffix("/include/ggml.h")) != path
-            and {f"{folder}/CMakeLists.txt", f"{folder}/src/ggml.c"} <= paths
-        ),
-        key=lambda folder: (folder.count("/"), folder),
-    )
+    copies = _copies(paths)
     if not copies and config.mode == "auto" and not config.path:
         return None
-    if not copies or (config.path and config.path not in copies):
-        raise UsageError(
-            f"The config asks for ggml, but there is none in {config.path or 'the source'}.",
-            f"Set ggml.path to {' or '.join(copies)}." if copies else "Remove the ggml table.",
-        )
-    path = config.path or copies[0]
-    if f"{path}/src/ggml-cpu/CMakeLists.txt" not in paths:
-        raise UsageError(
-            f"The ggml in {path} is from before November 2024, when its backends became libraries.",
-            'Update it, or set ggml.mode = "none" and pass its options yourself with -D.',
-        )
-
+    path = _choose(copies, config.path, paths)
     cmake = (await engine.read(source, f"{path}/CMakeLists.txt")).decode(errors="replace")
     version = ".".join(re.findall(r"set\(GGML_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)\)", cmake))
     library = await engine.select(source, exclude=[*map(exactly, copies), *_NOT_THE_LIBRARY])
@@ -97,6 +78,31 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
         backend_options=tuple(sorted(m[1].upper().replace("-", "_") for m in folders if m)),
         initialisers=tuple(sorted(names, key=lambda name: ("init" not in name, name))),
     )
+
+
+def _copies(paths: set[str]) -> list[str]:
+    """Return the folder of every ggml, of any age: the shallowest first, and the too old last."""
+    sources = (path for path in paths if path.endswith("/ggml.c"))
+    folders = [path.removesuffix("/ggml.c").removesuffix("/src") for path in sources]
+    return sorted(folders, key=lambda name: (not _is_recent(name, paths), name.count("/"), name))
+
+
+def _is_recent(folder: str, paths: set[str]) -> bool:
+    return {f"{folder}/CMakeLists.txt", f"{folder}/src/ggml-cpu/CMakeLists.txt"} <= paths
+
+
+def _choose(copies: list[str], asked: str | None, paths: set[str]) -> str:
+    if not copies or (asked and asked not in copies):
+        raise UsageError(
+            f"The config asks for ggml, but there is none in {asked or 'the source'}.",
+            f"Set ggml.path to {' or '.join(copies)}." if copies else "Remove the ggml table.",
+        )
+    if not _is_recent(path := asked or copies[0], paths):
+        raise UsageError(
+            f"The ggml in {path} is from before November 2024, or lacks its CMake files.",
+            'Update it, or set ggml.mode = "none" and pass its options yourself with -D.',
+        )
+    return path
 
 
 async def _direct_caller(engine: Engine, source: Tree, path: str, code: Tree) -> str | None:
