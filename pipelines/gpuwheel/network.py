@@ -65,7 +65,7 @@ def _pip_setting(key: str) -> str | None:
         Path("/etc/pip.conf"),
         Path.home() / ".pip/pip.conf",
         platformdirs.user_config_path("pip") / "pip.conf",
-        os.environ.get("PIP_CONFIG_FILE", os.devnull),
+        Path(os.environ.get("PIP_CONFIG_FILE") or os.devnull),
     ]
     for file in files:
         try:
