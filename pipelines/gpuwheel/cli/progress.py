@@ -36,7 +36,7 @@ def reporter_for(console: Console, *, verbose: bool) -> Iterator[Reporter]:
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.fields[note]}", markup=False, style="dim"),
     )
-    with progress.Progress(*columns, console=console, transient=True) as bars:
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bars:
         yield _Display(console, verbose, bars)
 
 

@@ -1,0 +1,28 @@
+from driving import REPOSITORY
+from gpuwheel import BuildRecord
+from gpuwheel.record import SmokeResult, WheelRecord
+
+
+def test_a_version_1_record_opens_whole():
+    """The file is a real build's record. It stays as it is when the format changes."""
+    text = (REPOSITORY / "tests/data/record-v1.json").read_text()
+    record = BuildRecord.model_validate_json(text)
+    assert record.model_dump_json(exclude_unset=True) == text.strip()
+    assert record.file_name == "llama_cpp_python-0.3.36-vulkan-linux-x86_64.record.json"
+    assert record.wheels[0].verdict.result == "computed"
+
+
+def test_the_verdict_is_a_failure_first_and_hardware_before_software():
+    def verdict(*results):
+        smoke = [
+            SmokeResult(test="floor", python="3.12", result=result, detail="", device_kind=kind)
+            for result, kind in results
+        ]
+        best = WheelRecord(
+            name="a", sha256="0" * 64, size=1, version="1", tags=(), smoke=smoke
+        ).verdict
+        return best.result, best.device_kind
+
+    software, hardware = ("computed", "software"), ("computed", "hardware")
+    assert verdict(("not run", None), software, hardware) == hardware
+    assert verdict(hardware, ("failed", None)) == ("failed", None)
