@@ -1,4 +1,4 @@
-"""Fixtures. Every session starts with an empty cache, and keeps only downloads between sessions."""
+"""Fixtures. Every run starts with an empty cache, and keeps only downloads for the next."""
 
 import functools
 import http.server
