@@ -39,7 +39,13 @@ def test_after_a_kill_in_every_stage_the_next_run_succeeds(cli, saxpy, cold_cach
     with cli.start("build", *arguments, GPUWHEEL_CACHE_DIR=fresh) as process:
         wait_for(lambda: any(fresh.glob("v1/environments/*-tools-*/lib")))
         process.kill()
-    for program in ("pip", "cc1plus", "linux.repair", "programs.check", "probe.py"):
+    for program in (
+        "programs.requirements",
+        "cc1plus",
+        "linux.repair",
+        "programs.check",
+        "linux.smoke",
+    ):
         with cli.start("build", *arguments, GPUWHEEL_CACHE_DIR=fresh) as process:
             children = descendants_once_running(process, program)
             process.kill()
