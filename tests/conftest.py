@@ -11,12 +11,27 @@ import platformdirs
 import pytest
 from hypothesis import settings
 
+from daggering import HAS_ENGINE, NO_ENGINE
 from driving import PROJECTS, Cli, fetch_source
 from gpuwheel.engines import open_engine
 from gpuwheel.engines.store import remove_folder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("dagger") and not HAS_ENGINE:
+        pytest.skip(NO_ENGINE)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [
+        each for each in terminalreporter.stats.get("skipped", ()) if "dagger" in each.keywords
+    ]
+    if skipped and not HAS_ENGINE:
+        terminalreporter.section(f"{len(skipped)} Dagger tests were NOT RUN", red=True, bold=True)
+        terminalreporter.line(NO_ENGINE)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,9 @@
 """Runs coroutines side by side."""
 
-from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar
+import collections
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, Generic, TypeVar
 
 import anyio
 
@@ -26,3 +28,30 @@ async def gather(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     if errors:
         raise errors[0]
     return [results[position] for position in sorted(results)]
+
+
+@asynccontextmanager
+async def while_running(work: Callable[[], Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
+    """Do `work` beside the block, and no longer. An error of either is raised by itself."""
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(work)
+            yield
+            group.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+class Once(Generic[T]):
+    """Makes the value of each key once, however many tasks ask. A failure is not kept."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, T] = {}
+        self._turns: dict[str, anyio.Lock] = collections.defaultdict(anyio.Lock)
+
+    async def get(self, key: str, make: Callable[[], Awaitable[T]]) -> T:
+        """Return the value of `key`."""
+        async with self._turns[key]:
+            if key not in self._values:
+                self._values[key] = await make()
+            return self._values[key]

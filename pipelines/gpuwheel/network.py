@@ -12,6 +12,7 @@ from gpuwheel.errors import UsageError
 
 NETWORK_HINT = "Check the network. docs/configuration.md says how to set a mirror, proxy or CA."
 
+CHANNEL_VARIABLE = "CONDA_CHANNEL_ALIAS"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
 _INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
@@ -25,7 +26,7 @@ _CREDENTIALS = re.compile(
 
 def channel_url(channel: str) -> str:
     """Return the address of a conda channel, under `CONDA_CHANNEL_ALIAS` if that is set."""
-    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+    if alias := os.environ.get(CHANNEL_VARIABLE):
         return f"{alias.rstrip('/')}/{channel}"
     import rattler  # Slow to import, and a cached build never gets here.
 

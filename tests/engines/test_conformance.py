@@ -12,9 +12,10 @@ import uuid
 import anyio
 import pytest
 
+from daggering import EVERY_ENGINE
 from driving import processes_with, snapshot, wait_for, write_files
 from gpuwheel.concurrency import gather
-from gpuwheel.engines import ENGINES, open_engine
+from gpuwheel.engines import open_engine
 from gpuwheel.engines.patterns import exactly
 from gpuwheel.engines.protocol import Monitor
 from gpuwheel.engines.values import File, Link, Script, literal
@@ -23,7 +24,7 @@ from gpuwheel.locks import load_lock
 from making import bare_step
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=EVERY_ENGINE)
 async def engine(request, cache):
     async with open_engine(request.param, cache) as opened:
         yield opened
@@ -190,6 +191,52 @@ async def test_a_step_runs_once_until_an_input_changes(engine):
     assert not (await engine.run(step.model_copy(update={"env": step.env | {"A": "b"}}))).cached
 
 
+async def test_a_step_whose_input_comes_out_unchanged_is_cached_in_a_later_run(engine, cache):
+    text, code = uuid.uuid4(), f"cp -a {{src}}/. {{out}} # {uuid.uuid4()}"
+
+    async def chain(engine):
+        make = f"mkdir {{out}}/a; cd {{out}}; echo {text} >a/same; ln -s same a/link; date +%N >new"
+        made = await engine.run(await script(engine, make))
+        mounts = {"src": await engine.select(made.tree, "a")}
+        return await engine.run(await bare_step(engine, argv=("bash", "-c", code), mounts=mounts))
+
+    first = await chain(engine)
+    async with open_engine(engine.name, cache) as later:
+        second = await chain(later)
+        assert await contents(later, second.tree) == dict.fromkeys(
+            ("link", "same"), f"{text}\n".encode()
+        )
+    assert (first.cached, second.cached, second.tree) == (False, True, first.tree)
+
+
+async def test_a_step_that_failed_is_tried_by_a_later_run_and_cached_once_it_passes(engine, cache):
+    flag = f"{{volume}}/{uuid.uuid4()}"
+    step = await script(engine, f"[ -e {flag} ] || ! touch {flag}", caches=("volume",))
+    outcomes = [await engine.run(step)]
+    for _ in range(2):
+        async with open_engine(engine.name, cache) as later:
+            await bare_step(later)
+            outcomes.append(await later.run(step))
+    endings = [(each.exit_code, each.cached) for each in outcomes]
+    assert endings == [(1, False), (0, False), (0, True)]
+
+
+async def test_an_edit_that_keeps_a_files_size_and_time_reaches_the_step(engine, tmp_path):
+    for text in ("old", "new"):
+        os.utime(write_files(tmp_path, {"file": text}) / "file", (1, 1))
+        mounts = {"src": await engine.take(tmp_path, ["file"])}
+        outcome = await engine.run(await script(engine, "cp {src}/file {out}", mounts=mounts))
+        assert await engine.read(outcome.tree, "file") == text.encode()
+
+
+async def test_a_step_sees_the_same_modes_times_and_links_on_every_engine(engine):
+    files = {"a b/[é]": b"", "run": Script(content=b""), "link": Link(target="/absent")}
+    code = "cd {src}; stat -c '%a %Y' a*/* run >{out}/seen; readlink link >>{out}/seen"
+    step = await script(engine, code, mounts={"src": await engine.create(files)}, writable=("src",))
+    seen = await engine.read((await engine.run(step)).tree, "seen")
+    assert seen == b"644 315532800\n755 315532800\n/absent\n"
+
+
 async def test_the_same_step_at_the_same_time_runs_once(engine):
     step, listener = await script(engine, "echo ran; sleep 0.3"), Listener()
     await gather([engine.run(step, listener), engine.run(step, listener)])
@@ -225,6 +272,7 @@ async def test_a_failure_keeps_its_trees_and_is_not_cached(engine):
     assert (outcome.exit_code, outcome.cached, listener.lines) == (7, False, ["said", "said"])
     assert await contents(engine, outcome.tree) == {"report": b"why\n"}
     assert await contents(engine, outcome.remains["build"]) == {"object": b"half\n"}
+    assert await engine.paths(outcome.remains["tmp"]) == []
 
 
 async def test_a_killed_step_ends_with_137(engine):
@@ -250,10 +298,29 @@ async def test_a_secret_reaches_the_step_but_not_its_key_log_or_cache(engine, ca
 
 
 async def test_the_network_is_there_only_on_request(engine, server):
+    if not engine.capabilities.blocks_network:
+        pytest.skip(f"the {engine.name} engine cannot take the network away")
     connect = f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}"
     assert (await engine.run(await script(engine, connect, network=True))).exit_code == 0
-    refused = (await engine.run(await script(engine, connect))).exit_code != 0
-    assert refused == engine.capabilities.blocks_network
+    assert (await engine.run(await script(engine, connect))).exit_code != 0
+
+
+async def test_the_clients_proxy_and_ca_reach_a_step_with_the_network_and_stay_out_of_its_key(
+    engine, server, tmp_path, monkeypatch, cache
+):
+    code = literal('a=${http_proxy#http://}; exec 3<>"/dev/tcp/${a/://}"; ')
+    code += r"printf 'GET /proxied HTTP/1.0\r\n\r\n' >&3; cat <&3; cp $SSL_CERT_FILE {out}/ca"
+    step = await script(engine, code, network=True)
+    offline = await script(engine, '[ -z "$http_proxy$SSL_CERT_FILE" ]')
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(write_files(tmp_path, {"ca": "private"}) / "ca"))
+    assert await contents(engine, (await engine.run(step)).tree) == {"ca": b"private"}
+    assert server.requests == ["/proxied"]
+    assert (await engine.run(offline)).exit_code == 0
+    monkeypatch.undo()
+    async with open_engine(engine.name, cache) as later:
+        await bare_step(later)
+        assert (await later.run(step)).cached
 
 
 async def test_the_clients_files_are_hidden_by_an_engine_that_isolates(engine, tmp_path):

@@ -9,7 +9,7 @@ from gpuwheel.errors import UsageError, suggest
 
 __all__ = ["ENGINES", "Engine", "open_engine"]
 
-ENGINES = ("local", "host")
+ENGINES = ("local", "host", "dagger")
 
 
 @asynccontextmanager
@@ -24,5 +24,11 @@ async def open_engine(name: str, cache: Path) -> AsyncIterator[Engine]:
             from gpuwheel.engines.host import HostEngine
 
             yield HostEngine(cache)
+        case "dagger":
+            from gpuwheel.engines.dagger.connection import connect
+            from gpuwheel.engines.dagger.engine import DaggerEngine
+
+            async with connect() as session:
+                yield DaggerEngine(session, cache)
         case _:
             raise UsageError(f"There is no engine '{name}'.", suggest(name, ENGINES))

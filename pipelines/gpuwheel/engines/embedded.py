@@ -1,6 +1,5 @@
 """What the `local` and `host` engines share: the step cache, and the folders that a step gets."""
 
-import functools
 import os
 import re
 import uuid
@@ -13,15 +12,17 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from gpuwheel import machine, network
-from gpuwheel.concurrency import gather
+from gpuwheel import machine
 from gpuwheel.engines.locking import exclusive, free_slot
 from gpuwheel.engines.process import Command, attach, stream
-from gpuwheel.engines.protocol import SILENT, Monitor, Outcome
+from gpuwheel.engines.protocol import SHELL, SILENT, Monitor, Outcome
 from gpuwheel.engines.store import list_folder, remove_folder
 from gpuwheel.engines.trees import StoredTrees
-from gpuwheel.engines.values import OUT, TMP, Environment, Package, Step
+from gpuwheel.engines.values import OUT, TMP, Environment, Step
+from gpuwheel.engines.variables import step_environment, without_secrets
 from gpuwheel.frozen import digest_of
+
+__all__ = ["EmbeddedEngine", "Workspace", "step_environment"]
 
 KEPT_FAILURES = 3
 
@@ -64,7 +65,7 @@ class EmbeddedEngine(StoredTrees, ABC):
             if not (cached := marker.exists() and marker.read_text("utf-8") == prefix):
                 from gpuwheel.engines.conda import install_packages
 
-                archives = await self._download_all(environment.packages, monitor)
+                archives = await self._downloads.packages(environment.packages, monitor)
                 await run_sync(remove_folder, folder)
                 await install_packages(archives, folder, prefix, self.store.root / "packages")
                 marker.write_text(prefix, "utf-8")
@@ -82,18 +83,14 @@ class EmbeddedEngine(StoredTrees, ABC):
                         return await self._execute(step, key, monitor)
         return Outcome(tree=self._hold(manifest), cached=True)
 
-    async def shell(self, step: Step) -> int:
+    async def shell(self, step: Step, argv: Sequence[str] = SHELL) -> int:
         terminal = step.model_copy(update={"env": {"TERM": "xterm", **step.env}})
         async with self._workspace(step) as workspace:
-            return await attach(await self._command(terminal, ["/bin/sh"], workspace))
+            return await attach(await self._command(terminal, argv, workspace))
 
     async def _execute(self, step: Step, key: str, monitor: Monitor) -> Outcome:
-        hidden = [value for secret in step.secrets.values() if (value := secret.get_secret_value())]
-
         def report(line: str) -> None:
-            for value in hidden:
-                line = line.replace(value, "***")
-            monitor.line(network.redact(line))
+            monitor.line(without_secrets(line, step))
 
         async with self._workspace(step) as workspace:
             exit_code = await stream(await self._command(step, step.argv, workspace), report)
@@ -105,7 +102,7 @@ class EmbeddedEngine(StoredTrees, ABC):
             kept = await run_sync(self._keep_failure, workspace)
         remains = {
             name: self._hold_folder(digest_of(kept.name, name), kept / name)
-            for name in (*step.writable, *step.scratch)
+            for name in (*step.writable, *step.scratch, TMP)
         }
         return Outcome(
             tree=self._hold(manifest), cached=False, exit_code=exit_code, remains=remains
@@ -146,35 +143,3 @@ class EmbeddedEngine(StoredTrees, ABC):
         except FileNotFoundError:
             pass  # Another run is clearing up the same folders.
         return kept
-
-    async def _download_all(
-        self, packages: Sequence[Package], monitor: Monitor
-    ) -> dict[Package, Path]:
-        total, arrived = sum(package.size for package in packages), dict.fromkeys(packages, 0)
-
-        def progress(package: Package, done: int, _: int) -> None:
-            arrived[package] = done
-            monitor.downloaded(sum(arrived.values()), total)
-
-        async def get(package: Package) -> Path:
-            async def locate() -> str:
-                return f"{network.channel_url(package.channel)}/{package.name}"
-
-            # Environments that are installed side by side have packages in common.
-            async with exclusive(self.store.root / "locks" / package.sha256):
-                path = await self._download(package, locate, functools.partial(progress, package))
-            arrived[package] = package.size
-            return path
-
-        return dict(zip(packages, await gather(map(get, packages)), strict=True))
-
-
-def step_environment(step: Step, places: Mapping[str, str], ca_file: str | None) -> dict[str, str]:
-    """Return a step's whole environment, given the path at which it sees each place."""
-    env = {f"GPUWHEEL_MOUNT_{name.upper()}": place for name, place in places.items()}
-    env |= {"HOME": places[TMP], "TMPDIR": places[TMP], "GPUWHEEL_JOBS": str(machine.jobs())}
-    env |= {name: value.format_map(places) for name, value in step.env.items()}
-    if step.network:
-        env |= network.proxies()
-        env |= dict.fromkeys(network.CA_VARIABLES, ca_file) if ca_file else {}
-    return env | {name: secret.get_secret_value() for name, secret in step.secrets.items()}

@@ -12,11 +12,13 @@ from gpuwheel.engines.protocol import SILENT, Monitor
 
 
 @asynccontextmanager
-async def exclusive(path: Path, monitor: Monitor = SILENT) -> AsyncIterator[None]:
+async def exclusive(
+    path: Path, monitor: Monitor = SILENT, reason: str = "another build is making the same thing"
+) -> AsyncIterator[None]:
     """Hold the lock file `path`, waiting for it without blocking other tasks."""
     lock = FileLock(path, thread_local=False)
     if not _try(lock):
-        monitor.waiting("another build is making the same thing")
+        monitor.waiting(reason)
         while not _try(lock):
             await anyio.sleep(0.1)
     try:

@@ -23,6 +23,8 @@ class Capabilities(Frozen):
     #: Steps can run on the client machine's own userland (`root="host"`).
     host_root: bool
     platforms: tuple[str, ...]
+    #: An OCI image can be a step's root.
+    images: bool = False
 
 
 class Outcome(Frozen):
@@ -32,7 +34,7 @@ class Outcome(Frozen):
     tree: Tree
     cached: bool
     exit_code: int = 0
-    #: After a failure, the step's writable and scratch folders as it left them.
+    #: After a failure, the step's writable, scratch and `tmp` folders as it left them.
     remains: dict[str, Tree] = {}  # noqa: RUF012
 
 
@@ -53,6 +55,7 @@ class Monitor:
 
 
 SILENT = Monitor()
+SHELL = ("/bin/sh",)
 
 
 class Engine(Protocol):
@@ -70,6 +73,9 @@ class Engine(Protocol):
 
     async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
         """Fetch and install packages. Their licence texts go to `conda-meta/licenses/NAME/`."""
+
+    async def pull(self, image: str) -> Tree:
+        """Return an OCI image, to be a step's root. Its variables lie under the step's own."""
 
     async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
         """Return the listed files and links of a folder on the client, which is only read."""
@@ -103,5 +109,5 @@ class Engine(Protocol):
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
         """Run a step, unless its result is cached. Cancelling it ends all its processes."""
 
-    async def shell(self, step: Step) -> int:
-        """Open a shell on the client's terminal in place of the step's command."""
+    async def shell(self, step: Step, argv: Sequence[str] = SHELL) -> int:
+        """Run `argv` on the client's terminal, in place of the step's command."""

@@ -73,19 +73,16 @@ class Store:
                 path.replace(self.blob(entry))
         return entry
 
+    def add_bytes(self, content: bytes, *, executable: bool = False) -> Entry:
+        """Store a file's content."""
+        return self.add_stream(io.BytesIO(content), executable=executable)
+
     def add_path(self, path: Path) -> Entry:
         """Store a file or a link."""
-        status = path.lstat()
-        if stat.S_ISLNK(status.st_mode):
-            return Entry("link", str(path.readlink()))
-        executable = bool(status.st_mode & stat.S_IXUSR)
+        if self.has(entry := entry_of(path)):
+            return entry
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-            entry = Entry("script" if executable else "file", digest, status.st_size)
-            if self.has(entry):
-                return entry
-            file.seek(0)
-            return self.add_stream(file, executable=executable)
+            return self.add_stream(file, executable=entry.kind == "script")
 
     def add_folder(self, folder: Path, paths: Iterable[str]) -> Manifest:
         """Store the listed files and links of a folder."""
@@ -143,6 +140,16 @@ class Store:
     def _copy(self, entry: Entry, destination: Path) -> None:
         shutil.copyfile(self.blob(entry), destination)
         destination.chmod(0o755 if entry.kind == "script" else 0o644)
+
+
+def entry_of(path: Path) -> Entry:
+    """Hash a file, or read a link."""
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode):
+        return Entry("link", str(path.readlink()))
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return Entry("script" if status.st_mode & stat.S_IXUSR else "file", digest, status.st_size)
 
 
 @contextmanager

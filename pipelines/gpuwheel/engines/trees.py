@@ -1,19 +1,19 @@
 """The tree operations of the engines that keep their store on this machine."""
 
-import io
 import posixpath
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import anyio
 from anyio.to_thread import run_sync
 
+from gpuwheel.engines.downloads import Downloads
 from gpuwheel.engines.patterns import selector
 from gpuwheel.engines.protocol import SILENT, Locate, Monitor
 from gpuwheel.engines.store import Entry, Manifest, Store, list_folder
 from gpuwheel.engines.values import File, Link, Script, Tree
+from gpuwheel.errors import UsageError
 from gpuwheel.frozen import digest_of
 
 
@@ -27,11 +27,17 @@ class StoredTrees:
     def __init__(self, cache: Path) -> None:
         self.store = Store(cache)
         self._trees: dict[str, Manifest | Path] = {}
-        self._downloads = anyio.Semaphore(6)
+        self._downloads = Downloads(self.store)
 
     async def fetch(self, file: File, locate: Locate, monitor: Monitor = SILENT) -> Tree:
-        path = await self._download(file, locate, monitor.downloaded)
+        path = await self._downloads.file(file, locate, monitor.downloaded)
         return self._hold_folder(digest_of("file", file.name, file.sha256), path.parent)
+
+    async def pull(self, image: str) -> Tree:
+        raise UsageError(
+            f"Only the dagger engine can build in an image, such as {image}.",
+            "Add --engine dagger, or remove `image` from the config.",
+        )
 
     async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
         return self._hold(await run_sync(self.store.add_folder, folder, paths))
@@ -41,7 +47,7 @@ class StoredTrees:
             if isinstance(file, Link):
                 return Entry("link", file.target)
             content = file.content if isinstance(file, Script) else file
-            return self.store.add_stream(io.BytesIO(content), executable=isinstance(file, Script))
+            return self.store.add_bytes(content, executable=isinstance(file, Script))
 
         return self._hold({path: add(file) for path, file in files.items()})
 
@@ -105,17 +111,6 @@ class StoredTrees:
 
     async def export(self, tree: Tree, folder: Path) -> None:
         await run_sync(self.store.export, await self._manifest(tree), folder)
-
-    async def _download(
-        self, file: File, locate: Locate, progress: Callable[[int, int], None]
-    ) -> Path:
-        path = self.store.root / "downloads" / digest_of(file.name, file.sha256)[:32] / file.name
-        if not path.exists():
-            from gpuwheel.engines.download import download  # A cached build needs no httpx.
-
-            async with self._downloads:
-                await download(file, await locate(), path, progress)
-        return path
 
     def _hold(self, manifest: Manifest) -> Tree:
         tree = Tree(digest=digest_of(manifest))

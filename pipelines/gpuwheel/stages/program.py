@@ -1,18 +1,14 @@
 """Makes the step that runs one of gpuwheel's own programs."""
 
-import functools
 import json
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from gpuwheel.bundle import PACKAGES, with_imports
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.job import Job, Result
 from gpuwheel.stages.toolchain import Toolchain
 
-_PACKAGES = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (gpuwheel\.[\w.]+) import", re.MULTILINE)
 _PYTHON = {
     "PYTHONPATH": "{program}",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -43,9 +39,9 @@ async def run_program(
     """
     program = {"request.json": json.dumps(request, sort_keys=True).encode()}
     for each in (module, *modules):
-        program |= _with_imports(each)
+        program |= with_imports(each)
     for path in (f"gpuwheel/programs/{file}" for file in files):
-        program[path] = (_PACKAGES / path).read_bytes()
+        program[path] = (PACKAGES / path).read_bytes()
     own = tools.mounts("system", "tools") | {"program": await job.engine.create(program)}
     step = Step(
         name=name,
@@ -55,12 +51,3 @@ async def run_program(
         **{"root": tools.root, **fields},
     )
     return await job.run(step)
-
-
-@functools.cache
-def _with_imports(module: str) -> dict[str, bytes]:
-    path = module.replace(".", "/") + ".py"
-    files = {path: (_PACKAGES / path).read_bytes()}
-    for imported in _IMPORT.findall(files[path]):
-        files |= _with_imports(imported.decode())
-    return files

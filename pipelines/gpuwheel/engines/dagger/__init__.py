@@ -1,0 +1,1 @@
+"""The `dagger` engine. docs/dagger.md describes how it works."""

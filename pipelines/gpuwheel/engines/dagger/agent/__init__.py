@@ -1,0 +1,1 @@
+"""Programs that run in Dagger's containers, beside the steps, on a Python of their own."""

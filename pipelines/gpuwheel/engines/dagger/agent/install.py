@@ -1,0 +1,33 @@
+"""Downloads and installs an environment."""
+
+import json
+import sys
+from pathlib import Path
+
+import anyio
+
+from gpuwheel.engines.conda import install_packages
+from gpuwheel.engines.dagger.agent.messages import Journal, adopt_settings, read_request
+from gpuwheel.engines.dagger.agent.places import DOWNLOADS
+from gpuwheel.engines.downloads import Downloads
+from gpuwheel.engines.store import Store
+from gpuwheel.engines.values import Environment
+from gpuwheel.errors import GpuwheelError
+
+
+async def main() -> None:
+    """Install at the environment's own prefix."""
+    request = read_request()
+    environment, store = Environment.model_validate(request["environment"]), Store(Path(DOWNLOADS))
+    journal, prefix = Journal(request["name"]), f"/{environment.mount}"
+    adopt_settings()
+    archives = await Downloads(store).packages(environment.packages, journal)
+    await install_packages(archives, Path(prefix), prefix, store.root / "packages")
+    journal.finish()
+
+
+if __name__ == "__main__":
+    try:
+        anyio.run(main)
+    except GpuwheelError as error:
+        sys.exit(json.dumps({"error": error.message, "hint": error.hint}))

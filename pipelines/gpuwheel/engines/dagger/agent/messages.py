@@ -1,0 +1,91 @@
+"""What the client and an agent tell each other."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any, TextIO
+
+from gpuwheel.engines.dagger.agent.places import MEMORY, PROGRAM, RESULT, SESSION, SETTINGS, SHARED
+from gpuwheel.engines.protocol import Monitor
+from gpuwheel.engines.store import Manifest
+from gpuwheel.frozen import Frozen
+
+_STALE_SECONDS = 2 * 24 * 3600
+
+
+class Settings(Frozen):
+    """The client's mirror, proxies and CA, and a step's secrets."""
+
+    variables: dict[str, str]
+    certificates: str | None
+    secrets: dict[str, str]
+
+
+class Result(Frozen):
+    """How an agent's work ended."""
+
+    #: The connection that the work was done for. To any other, the result comes from the cache.
+    session: str
+    exit_code: int = 0
+    files: Manifest = {}  # noqa: RUF012
+
+
+def read_request() -> Any:
+    """Return what the client asks of this agent."""
+    return json.loads(Path(PROGRAM, "request.json").read_bytes())
+
+
+def adopt_settings() -> dict[str, str]:
+    """Make the client's network settings this process's own, and return the step's secrets."""
+    if not Path(SETTINGS).exists():
+        return {}
+    settings = Settings.model_validate_json(Path(SETTINGS).read_bytes())
+    for name in settings.variables:
+        # The engine sets its own proxies in both letter cases.
+        os.environ.pop(name.swapcase(), None)
+    os.environ.update(settings.variables)
+    if settings.certificates:
+        (file := Path(MEMORY, "certificates.pem")).write_text(settings.certificates)
+        os.environ["SSL_CERT_FILE"] = str(file)
+    return settings.secrets
+
+
+class Journal(Monitor):
+    """Writes a monitor's calls, a JSON line each, where the client can read them as they come."""
+
+    def __init__(self, name: str) -> None:
+        self._session = Path(SESSION).read_text()
+        self._path = Path(SHARED, f"{self._session}-{name}.events")
+        for old in Path(SHARED).glob("*.events"):
+            try:
+                if time.time() - old.stat().st_mtime > _STALE_SECONDS:
+                    old.unlink()
+            except FileNotFoundError:
+                pass  # Its own agent has just finished.
+        self._file: TextIO = self._path.open("w", 1)
+        self._reported = 0.0
+
+    def line(self, text: str) -> None:
+        print(text, flush=True)
+        self._write("line", text)
+
+    def downloaded(self, done: int, total: int) -> None:
+        if done == total or time.monotonic() - self._reported > 1:
+            self._reported = time.monotonic()
+            self._write("downloaded", done, total)
+
+    def waiting(self, reason: str) -> None:
+        print(f"waiting: {reason}", flush=True)
+        self._write("waiting", reason)
+
+    def finish(self, exit_code: int = 0, files: Manifest | None = None) -> None:
+        """Leave the result, with all the events."""
+        self._file.close()
+        Path(RESULT, "events").write_bytes(self._path.read_bytes())
+        self._path.unlink()
+        result = Result(session=self._session, exit_code=exit_code, files=files or {})
+        Path(RESULT, "result.json").write_text(json.dumps(result.model_dump()))
+
+    def _write(self, *event: object) -> None:
+        self._file.write(f"{json.dumps(event)}\n")

@@ -1,0 +1,54 @@
+"""Runs a step. It succeeds even if the step fails, so that Dagger keeps what the step left."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import anyio
+
+from gpuwheel.engines.dagger.agent.command import command_of
+from gpuwheel.engines.dagger.agent.messages import Journal, adopt_settings, read_request
+from gpuwheel.engines.dagger.agent.places import SHARED
+from gpuwheel.engines.locking import exclusive
+from gpuwheel.engines.process import stream
+from gpuwheel.engines.store import Manifest, entry_of, list_folder, remove_folder
+from gpuwheel.engines.values import OUT, TMP, Step
+from gpuwheel.engines.variables import without_secrets
+
+_NOT_FOUND = 127
+
+
+async def main() -> None:
+    """Leave the exit code, the log and the list of what is in `/out`."""
+    request = read_request()
+    step = Step.model_validate({**request["step"], "name": "", "secrets": adopt_settings()})
+    journal = Journal(request["name"])
+    async with AsyncExitStack() as held:
+        if step.parallel:
+            cores = exclusive(Path(SHARED, "cores.lock"), journal, "another step has the cores")
+            await held.enter_async_context(cores)
+        try:
+            exit_code = await stream(
+                command_of(step, step.argv, request["image"]),
+                lambda line: journal.line(without_secrets(line, step)),
+            )
+        except OSError as error:
+            journal.line(f"{error.filename}: {error.strerror}")
+            exit_code = _NOT_FOUND
+    # Dagger would keep these for as long as it keeps the result.
+    for name in (*step.scratch, TMP) if exit_code == 0 else ():
+        for child in Path("/", name).iterdir():
+            remove_folder(child) if child.is_dir() and not child.is_symlink() else child.unlink()
+    journal.finish(exit_code, _settle(Path("/", OUT)))
+
+
+def _settle(folder: Path) -> Manifest:
+    """Leave the files with the two modes that a tree knows, since Dagger hashes modes."""
+    files = {path: entry_of(folder / path) for path in list_folder(folder)}
+    for path, entry in files.items():
+        if entry.kind != "link":
+            (folder / path).chmod(0o755 if entry.kind == "script" else 0o644)
+    return files
+
+
+if __name__ == "__main__":
+    anyio.run(main)

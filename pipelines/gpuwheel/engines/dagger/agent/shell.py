@@ -1,0 +1,68 @@
+"""Runs a command in a step's surroundings, joined to the client's terminal by a socket."""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+from pathlib import Path
+
+from gpuwheel.engines.dagger.agent.command import command_of
+from gpuwheel.engines.dagger.agent.messages import adopt_settings, read_request
+from gpuwheel.engines.dagger.agent.places import RESULT, SOCKET
+from gpuwheel.engines.values import Step
+
+#: What the client sends when its input ends, which is also what Ctrl-D types.
+END = b"\x04"
+
+
+def main() -> None:
+    """Leave the command's exit code."""
+    request = read_request()
+    step = Step.model_validate({**request["step"], "name": "", "secrets": adopt_settings()})
+    command, size = command_of(step, request["argv"], request["image"]), request["size"]
+    if size:
+        near, far = os.openpty()
+        termios.tcsetwinsize(far, size)
+    else:
+        near, far = (end.detach() for end in socket.socketpair())
+    client = socket.socket(socket.AF_UNIX)
+    client.connect(SOCKET)
+    process = subprocess.Popen(
+        command.argv,
+        env=command.env,
+        cwd=command.cwd,
+        **dict.fromkeys(("stdin", "stdout", "stderr"), far),  # type: ignore[call-overload]
+        preexec_fn=(lambda: os.login_tty(0)) if size else None,
+    )
+    os.close(far)
+    with suppress(OSError):  # A terminal whose last process has gone reads as an error.
+        _relay(client, near, process, is_terminal=bool(size))
+    client.close()
+    code = process.wait()
+    Path(RESULT, "exit-code").write_text(str(code if code >= 0 else 128 - code))
+
+
+def _relay(
+    client: socket.socket, near: int, process: "subprocess.Popen[bytes]", *, is_terminal: bool
+) -> None:
+    while True:
+        ready = select.select([client.fileno(), near], [], [], 0.2)[0]
+        if near in ready:
+            if not (data := os.read(near, 1 << 16)):
+                return
+            client.sendall(data)
+        elif process.poll() is not None:
+            return
+        if client.fileno() in ready:
+            if not (data := client.recv(1 << 16)):
+                sys.exit("the client has gone")
+            os.write(near, data if is_terminal else data.removesuffix(END))
+            if not is_terminal and data.endswith(END):
+                socket.socket(fileno=os.dup(near)).shutdown(socket.SHUT_WR)
+
+
+if __name__ == "__main__":
+    main()

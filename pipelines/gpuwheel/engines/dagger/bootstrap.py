@@ -1,0 +1,108 @@
+"""Gets a Python onto an engine that has no files at all, with no image registry."""
+
+import json
+import tempfile
+import urllib.request
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import certifi
+import dagger
+from anyio.to_thread import run_sync
+
+from gpuwheel import network
+from gpuwheel.engines.dagger.agent import places
+from gpuwheel.engines.dagger.session import Session
+from gpuwheel.engines.downloads import Downloads
+from gpuwheel.engines.protocol import Monitor
+from gpuwheel.engines.store import Manifest, Store
+from gpuwheel.engines.values import Package
+from gpuwheel.errors import DownloadError
+from gpuwheel.frozen import digest_of
+from gpuwheel.locks import load_lock
+
+SUBDIR, PLATFORM = "linux-64", dagger.Platform("linux/amd64")
+
+_GLIBC = ("libc", "libdl", "libm", "libnss_dns", "libnss_files", "libpthread", "libresolv", "librt")
+_PACKAGES = f"{places.PYTHON}/lib/python3.12/site-packages"
+_LIBRARIES = "x86_64-conda-linux-gnu/sysroot/lib64"
+#: The files that the seed takes from each package.
+_SEED = {
+    "micromamba": ["bin/micromamba"],
+    "sysroot_linux-64": [
+        f"{_LIBRARIES}/{name}.so.[0-9]" for name in (*_GLIBC, "libutil", "ld-linux-x86-64")
+    ],
+}
+
+
+async def seed(store: Store, downloads: Downloads, monitor: Monitor) -> Manifest:
+    """Return a root with glibc and micromamba in `lib64`. It is all that the client uploads."""
+    locked = load_lock("dagger", SUBDIR).environment("seed").packages
+    packages = [package for package in locked if _name(package) in _SEED]
+    key = digest_of("seed", _SEED, [package.sha256 for package in packages])
+    if manifest := store.recall_manifest(key):
+        return manifest
+    archives = await downloads.packages(packages, monitor)
+    return await run_sync(store.derive, key, lambda: _extract(archives, store))
+
+
+async def install_python(session: Session, container: dagger.Container) -> dagger.Directory:
+    """Return the agents' Python, which the engine downloads and installs by itself."""
+    packages = load_lock("dagger", SUBDIR).environment("agent").packages
+    channels = {name: network.channel_url(name) for name in {each.channel for each in packages}}
+    reached = {name: await session.reach(url) for name, url in channels.items()}
+    urls = [f"{reached[each.channel]}/{each.name}#sha256:{each.sha256}" for each in packages]
+    settings: dict[str, object] = {"ssl_verify": "/certificates.pem"}
+    address = urlsplit(channels[packages[0].channel])
+    proxies = urllib.request.getproxies_environment()
+    if urllib.request.proxy_bypass_environment(address.netloc.rpartition("@")[2]):  # type: ignore[attr-defined]
+        proxies = {}
+    if proxy := proxies.get(address.scheme) or proxies.get("all"):
+        settings["proxy_servers"] = {address.scheme: await session.reach(proxy)}
+    secrets = {
+        "explicit.txt": "\n".join(["@EXPLICIT", *urls, ""]),
+        "settings.yaml": json.dumps(settings),
+        "certificates.pem": Path(network.ca_file() or certifi.where()).read_text("utf-8", "ignore"),
+    }
+    for name, text in secrets.items():
+        container = container.with_mounted_secret(f"/{name}", await session.secret(name, text))
+    install = ["install", "--yes", "--quiet", "--no-pyc", "--prefix", places.PYTHON]
+    container = (
+        # The list of packages is a secret, since a mirror's URL is. This stands for it in the key.
+        container.with_env_variable("PACKAGES", digest_of([each.sha256 for each in packages]))
+        .with_env_variable("HOME", "/tmp")
+        .with_env_variable("MAMBA_ROOT_PREFIX", "/tmp/mamba")
+        # micromamba writes the URLs into both of these.
+        .with_mounted_temp("/tmp")
+        .with_mounted_temp(f"{places.PYTHON}/conda-meta")
+        .with_exec(
+            ["/lib64/micromamba", "--rc-file=/settings.yaml", *install, "--file=/explicit.txt"]
+        )
+        # micromamba would need a shell for this.
+        .with_exec([f"{places.PYTHON}/bin/python", "-m", "compileall", "-q", _PACKAGES])
+    )
+    try:
+        return await container.directory(places.PYTHON).sync()
+    except dagger.ExecError as error:
+        cause = " ".join(error.stderr.strip().splitlines()[-3:])
+        raise DownloadError(
+            network.redact(f"The Dagger engine could not download gpuwheel's own Python: {cause}"),
+            network.NETWORK_HINT,
+        ) from None
+
+
+def _name(package: Package) -> str:
+    return package.name.rsplit("-", 2)[0]
+
+
+def _extract(archives: dict[Package, Path], store: Store) -> Manifest:
+    from rattler import package_streaming  # Slow to import, and needed once.
+
+    manifest = {}
+    for package, archive in archives.items():
+        with tempfile.TemporaryDirectory() as folder:
+            package_streaming.extract(archive, Path(folder))
+            for pattern in _SEED[_name(package)]:
+                (file,) = Path(folder).glob(pattern)
+                manifest[f"lib64/{file.name}"] = store.add_path(file.resolve())
+    return manifest

@@ -1,0 +1,68 @@
+"""Connects to the Dagger engine that the standard variables name."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+import anyio
+import dagger
+from packaging.version import InvalidVersion, Version
+
+from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.errors import EngineError
+from gpuwheel.network import redact
+
+OLDEST_ENGINE = Version("0.21")
+_CLI, _RUNNER = "_EXPERIMENTAL_DAGGER_CLI_BIN", "_EXPERIMENTAL_DAGGER_RUNNER_HOST"
+_HINT = f"Start Docker or Podman, or set {_RUNNER} to an engine. docs/dagger.md has the details."
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Session]:
+    """Join the session of `dagger run`, or else start one through Dagger's command line."""
+    if "DAGGER_SESSION_PORT" not in os.environ:
+        await _require_listener(os.environ.get(_RUNNER, ""))
+        # The SDK would download its own, which starts a second engine with an empty cache.
+        if installed := shutil.which("dagger"):
+            os.environ.setdefault(_CLI, installed)
+    stack = AsyncExitStack()
+    try:
+        try:
+            # The SDK's retries would wait without end for an engine that has died.
+            client = await stack.enter_async_context(dagger.Connection(dagger.Config(retry=None)))
+        except dagger.DaggerError as error:
+            cause = redact(str(error).strip().splitlines()[-1].rstrip("."))
+            raise EngineError(f"Could not connect to a Dagger engine: {cause}.", _HINT) from None
+        with engine_errors():
+            _require_version(await client.version())
+        yield Session(client)
+    finally:
+        # An engine that has died fails here too, and that has been reported already.
+        with suppress(dagger.DaggerError):
+            await stack.aclose()
+
+
+async def _require_listener(address: str) -> None:
+    """Refuse at once an address that Dagger's command line would try for ten minutes."""
+    try:
+        parts = urlsplit(address)
+        with anyio.fail_after(20):
+            if parts.scheme == "tcp":
+                await (await anyio.connect_tcp(parts.hostname or "", parts.port or 0)).aclose()
+            elif parts.scheme == "unix":
+                await (await anyio.connect_unix(parts.path)).aclose()
+    except (OSError, ValueError):
+        raise EngineError(
+            f"No Dagger engine answers at {redact(address)}.", f"Start it, or correct {_RUNNER}."
+        ) from None
+
+
+def _require_version(text: str) -> None:
+    with suppress(InvalidVersion):  # A development build may have any name.
+        if Version(text.partition("-")[0]) < OLDEST_ENGINE:
+            raise EngineError(
+                f"The Dagger engine is {text}, and gpuwheel needs {OLDEST_ENGINE} or later.",
+                "Upgrade Dagger.",
+            )

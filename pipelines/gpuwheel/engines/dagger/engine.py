@@ -1,0 +1,202 @@
+"""Runs each step as a container, and leaves the caching to Dagger."""
+
+import collections
+import itertools
+import json
+import tempfile
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import anyio
+import dagger
+
+from gpuwheel.concurrency import Once, gather
+from gpuwheel.engines.dagger.agent import places
+from gpuwheel.engines.dagger.agent.command import command_of
+from gpuwheel.engines.dagger.agents import START
+from gpuwheel.engines.dagger.bootstrap import PLATFORM
+from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.engines.dagger.trees import DaggerTrees
+from gpuwheel.engines.protocol import SHELL, SILENT, Capabilities, Monitor, Outcome
+from gpuwheel.engines.store import EPOCH
+from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
+from gpuwheel.errors import DownloadError, EngineError, UsageError
+from gpuwheel.frozen import digest_of
+
+
+class DaggerEngine(DaggerTrees):
+    """Gives steps the same paths as the `local` engine does, and so the same bytes."""
+
+    name = "dagger"
+    #: `devices` is known once something has been installed.
+    capabilities = Capabilities(
+        isolation=True,
+        blocks_network=False,
+        devices=False,
+        host_root=False,
+        images=True,
+        platforms=("linux-x86_64",),
+    )
+
+    def __init__(self, session: Session, cache: Path) -> None:
+        super().__init__(session, cache)
+        self._images: dict[str, tuple[dagger.Container, dict[str, str]]] = {}
+        self._probes: Once[None] = Once()
+        self._turns: dict[str, anyio.Lock] = collections.defaultdict(anyio.Lock)
+        self._passed: dict[str, Tree] = {}
+        self._failures: collections.Counter[str] = collections.Counter()
+
+    async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
+        key, prefix = environment.key, f"/{environment.mount}"
+        async with self._turns[key]:
+            if key in self._remote:
+                return Outcome(tree=Tree(digest=key), cached=True)
+            request = {"name": key, "environment": environment.model_dump(mode="json")}
+            with engine_errors():
+                bare = await self._agents.bare(monitor)
+                # The agent imports this only once it has something to download.
+                agent = await self._agents.add(bare, "install", request, [_DOWNLOADER])
+                agent = await self._agents.with_settings(agent, "install", {})
+                volume = self._dag.cache_volume("gpuwheel.downloads")
+                agent = agent.with_mounted_cache(places.DOWNLOADS, volume)
+                agent = agent.with_mounted_directory(prefix, self._dag.directory())
+                try:
+                    done, result = await self._agents.run(agent, key, monitor)
+                except dagger.ExecError as error:
+                    raise _install_error(error) from None
+                await self._probes.get("devices", self._probe_devices)
+                tree = self._hold_directory(key, await done.directory(prefix).sync())
+        return Outcome(tree=tree, cached=result.session != self._session.name)
+
+    async def pull(self, image: str) -> Tree:
+        with engine_errors():
+            try:
+                container = await self._dag.container(platform=PLATFORM).from_(image).sync()
+            except dagger.QueryError as error:
+                raise UsageError(
+                    f"Could not pull the image {image}: {str(error).partition(' [trace')[0]}.",
+                    "Check `image` in the config, and log in to its registry with `docker login`.",
+                ) from None
+            variables = {
+                await each.name(): await each.value() for each in await container.env_variables()
+            }
+        self._images[digest := digest_of("image", image)] = container.with_user("0:0"), variables
+        return self._hold_directory(digest, container.rootfs())
+
+    async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
+        async with self._turns[key := step.key]:
+            if key in self._passed:
+                return Outcome(tree=self._passed[key], cached=True)
+            # Dagger keeps a failed step's files only if it caches the failure too. So attempts
+            # are numbered, and a failure that another session saw leads on to the next.
+            with engine_errors():
+                for attempt in itertools.count(self._failures[key]):
+                    name = f"{key}-{attempt}"
+                    agent = await self._with_agent(step, "run", name=name)
+                    done, result = await self._agents.run(agent, name, monitor)
+                    if not (cached := result.session != self._session.name) or not result.exit_code:
+                        break
+            tree = self._hold(result.files)
+            self._remote.setdefault(tree.digest, done.directory(f"/{OUT}"))
+            if result.exit_code == 0:
+                self._passed[key] = tree
+                return Outcome(tree=tree, cached=cached)
+            self._failures[key] = attempt + 1
+        remains = {
+            place: self._hold_directory(uuid.uuid4().hex, done.directory(f"/{place}"))
+            for place in (*step.writable, *step.scratch, TMP)
+        }
+        return Outcome(tree=tree, cached=False, exit_code=result.exit_code, remains=remains)
+
+    async def shell(self, step: Step, argv: Sequence[str] = SHELL) -> int:
+        from gpuwheel.engines.dagger import terminal  # It needs a POSIX client.
+
+        step = step.model_copy(update={"env": {"TERM": "xterm", **step.env}})
+        request = {"argv": list(argv), "size": terminal.terminal_size(), "name": uuid.uuid4().hex}
+        with tempfile.TemporaryDirectory() as folder, engine_errors():
+            agent = await self._with_agent(step, "shell", **request)
+            async with await anyio.create_unix_listener(path := f"{folder}/socket") as listener:
+                agent = agent.with_unix_socket(places.SOCKET, self._dag.host().unix_socket(path))
+                ending = agent.with_exec(START).file(f"{places.RESULT}/exit-code")
+                code, _ = await gather([ending.contents(), terminal.relay(listener)])
+        return int(code or 0)
+
+    async def container(self, step: Step, argv: Sequence[str] = SHELL) -> dagger.Container:
+        """Return a step's surroundings for Dagger's own use, with `argv` as its terminal.
+
+        The trees are part of its file system, so they go with it if it is exported.
+        """
+        step = step.model_copy(update={"network": False, "secrets": {}})
+        command = command_of(step, argv, self._variables(step))
+        container = await self._surroundings(step, copy=True)
+        for name, value in command.env.items():
+            container = container.with_env_variable(name, value)
+        return container.with_workdir(str(command.cwd)).with_default_terminal_cmd([*command.argv])
+
+    async def _with_agent(self, step: Step, agent: str, **request: Any) -> dagger.Container:
+        request["step"] = step.model_dump(mode="json", exclude={"name", "secrets"})
+        request["image"] = self._variables(step)
+        container = await self._agents.add(await self._surroundings(step), agent, request)
+        if not (step.network or step.secrets):
+            return container
+        secrets = {name: secret.get_secret_value() for name, secret in step.secrets.items()}
+        return await self._agents.with_settings(container, "step", secrets)
+
+    async def _surroundings(self, step: Step, *, copy: bool = False) -> dagger.Container:
+        if step.root == "host":
+            raise EngineError("The dagger engine cannot run a step on the client's own userland.")
+        if step.root.digest in self._images:
+            container, _ = self._images[step.root.digest]
+        else:
+            root = await self.directory(step.root)
+            container = self._dag.container(platform=PLATFORM).with_rootfs(root)
+        names = sorted(step.mounts)
+        mounts = await gather(self.directory(step.mounts[name]) for name in names)
+        empty = dict.fromkeys((*step.scratch, OUT, TMP), self._dag.directory())
+        for name, directory in (dict(zip(names, mounts, strict=True)) | empty).items():
+            # An upload's times are hashes. A half-built tree keeps its own, for ninja's sake.
+            if name in step.writable and step.mounts[name].digest not in self._remote:
+                directory = directory.with_timestamps(EPOCH)
+            if copy:
+                container = container.with_directory(f"/{name}", directory)
+            else:
+                read_only = name in step.mounts and name not in step.writable
+                container = container.with_mounted_directory(
+                    f"/{name}", directory, read_only=read_only
+                )
+        for name in step.caches:
+            volume = self._dag.cache_volume(f"gpuwheel-{name}")
+            container = container.with_mounted_cache(f"/{name}", volume)
+        return _with_gpus(container) if step.devices else container
+
+    def _variables(self, step: Step) -> dict[str, str]:
+        image = self._images.get(step.root.digest) if isinstance(step.root, Tree) else None
+        return image[1] if image else {}
+
+    async def _probe_devices(self) -> None:
+        """Dagger cannot be asked whether it has GPUs, but it refuses to run without them."""
+        probe = _with_gpus(await self._agents.bare()).with_exec(["/lib64/micromamba", "--version"])
+        try:
+            await probe.sync()
+        except dagger.QueryError:
+            return
+        self.capabilities = self.capabilities.model_copy(update={"devices": True})
+
+
+_DOWNLOADER = "gpuwheel.engines.download"
+
+
+def _with_gpus(container: dagger.Container) -> dagger.Container:
+    # NVIDIA's hook leaves out the Vulkan driver unless it is asked for everything.
+    every = container.with_env_variable("NVIDIA_DRIVER_CAPABILITIES", "all")
+    return every.experimental_with_all_gp_us()
+
+
+def _install_error(error: dagger.ExecError) -> Exception:
+    last = error.stderr.strip().rpartition("\n")[2]
+    if not last.startswith('{"error"'):
+        return EngineError(f"The Dagger engine could not install a toolchain: {last or error}")
+    said = json.loads(last)
+    return DownloadError(said["error"], said["hint"])

@@ -1,0 +1,121 @@
+"""The client's side of a connection: its files, its secrets and its loopback servers."""
+
+import ipaddress
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import dagger
+from anyio.to_thread import run_sync
+
+from gpuwheel.concurrency import Once
+from gpuwheel.engines.locking import free_slot
+from gpuwheel.engines.store import EPOCH, Manifest, Store, remove_folder
+from gpuwheel.errors import EngineError
+from gpuwheel.frozen import digest_of
+from gpuwheel.network import redact
+
+
+class Session:
+    """A connection from a program on the user's machine."""
+
+    #: Whether the client shows a running step's lines. In a module, Dagger's display does.
+    follows_steps = True
+
+    def __init__(self, client: dagger.Client) -> None:
+        self.dag, self.name = client, uuid.uuid4().hex
+        self._tunnels: Once[str] = Once()
+
+    async def upload(self, store: Store, manifest: Manifest) -> dagger.Directory:
+        """Send a tree. The engine knows it by content from then on."""
+        # Dagger sends only what has changed since it last saw a folder, judging by size and time.
+        # So trees that look alike take turns in one folder, and a file's time is its hash.
+        likeness = digest_of(sorted({path.partition("/")[0] for path in manifest}))
+        with free_slot(store.root / "uploads", likeness[:16]) as folder:
+            try:
+                await run_sync(lay_out, store, manifest, folder)
+                return await self.dag.host().directory(str(folder), no_cache=True).sync()
+            finally:
+                remove_folder(folder)
+
+    async def secret(self, name: str, text: str) -> dagger.Secret:
+        """Return a secret that Dagger's cache keys know by its name alone."""
+        return self.dag.set_secret(f"gpuwheel-{name}", text)
+
+    async def reach(self, url: str) -> str:
+        """Return a URL as containers must write it. One on the client's loopback gets a tunnel."""
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname or "", parts.port or 80
+            is_own = host == "localhost" or ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return url
+        # Under another name, a TLS server's certificate would be wrong.
+        if not is_own or parts.scheme == "https":
+            return url
+
+        async def dig() -> str:
+            forward = dagger.PortForward(backend=port, frontend=port)
+            service = await self.dag.host().service([forward], host=host).start()
+            return await service.hostname()
+
+        login, at, _ = parts.netloc.rpartition("@")
+        alias = await self._tunnels.get(f"{host}:{port}", dig)
+        return parts._replace(netloc=f"{login}{at}{alias}:{port}").geturl()
+
+
+class ModuleSession(Session):
+    """The connection of a module's function, which runs in a container and sees no host."""
+
+    follows_steps = False
+
+    def __init__(self, client: dagger.Client) -> None:
+        super().__init__(client)
+        self._secrets = Path(tempfile.mkdtemp(dir="/dev/shm"))
+
+    async def upload(self, store: Store, manifest: Manifest) -> dagger.Directory:
+        folder = Path(f"upload-{uuid.uuid4().hex}")
+        try:
+            await run_sync(lay_out, store, manifest, folder)
+            return await self.dag.current_module().workdir(str(folder)).sync()
+        finally:
+            remove_folder(folder)
+
+    async def secret(self, name: str, text: str) -> dagger.Secret:
+        # `set_secret` would tie every step's key to the digest of the module's own source.
+        (file := self._secrets / digest_of(name, text)).write_text(text, "utf-8")
+        return self.dag.secret(f"file://{file}", cache_key=f"gpuwheel-{name}")
+
+    async def reach(self, url: str) -> str:
+        return url
+
+
+def lay_out(store: Store, manifest: Manifest, folder: Path) -> None:
+    """Write a tree to be uploaded, the same whatever the umask."""
+    remove_folder(folder)
+    store.lay_out(manifest, folder, share=False)
+    for path, entry in manifest.items():
+        if entry.kind != "link":
+            time = EPOCH * 10**9 + int(entry.value[:14], 16)
+            os.utime(folder / path, ns=(time, time))
+    for parent, _, _ in os.walk(folder):
+        Path(parent).chmod(0o755)
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    """Put the failures of Dagger's SDK in our form."""
+    try:
+        yield
+    except dagger.DaggerError as error:
+        cause = redact(str(error).strip().partition(" [traceparent:")[0].rstrip("."))
+        if isinstance(error, dagger.QueryError):
+            raise EngineError(f"The Dagger engine reports: {cause}.") from None
+        raise EngineError(
+            f"The connection to the Dagger engine was lost ({cause}).",
+            "Check that the engine is running, and run the same command again.",
+        ) from None

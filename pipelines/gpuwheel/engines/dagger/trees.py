@@ -1,0 +1,147 @@
+"""Trees that lie on the client, on the engine, or partly on each."""
+
+import itertools
+import json
+import posixpath
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import dagger
+from anyio.to_thread import run_sync
+
+from gpuwheel.concurrency import Once, gather
+from gpuwheel.engines.dagger.agent import places
+from gpuwheel.engines.dagger.agents import START, Agents
+from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.engines.store import Entry, Manifest
+from gpuwheel.engines.trees import StoredTrees
+from gpuwheel.engines.values import Tree
+from gpuwheel.frozen import digest_of
+
+# Each file that is added to a directory is a layer, and overlayfs takes 500.
+_FILES_PER_BATCH = 50
+
+
+class DaggerTrees(StoredTrees):
+    """The client holds every tree's manifest, so digests are those of the other engines.
+
+    Files move only when they must: up when a step mounts them, and down when they are read.
+    """
+
+    def __init__(self, session: Session, cache: Path) -> None:
+        super().__init__(cache)
+        self._session, self._dag = session, session.dag
+        self._agents = Agents(session, self.store)
+        #: The trees that have files on the engine.
+        self._remote: dict[str, dagger.Directory] = {}
+        self._uploads: Once[dagger.Directory] = Once()
+
+    async def directory(self, tree: Tree) -> dagger.Directory:
+        """Return a tree as Dagger knows it."""
+        if tree.digest in self._remote:
+            return self._remote[tree.digest]
+        if not (manifest := await self._manifest(tree)):
+            return self._dag.directory()
+        with engine_errors():
+            return await self._uploads.get(
+                tree.digest, lambda: self._session.upload(self.store, manifest)
+            )
+
+    async def select(
+        self, tree: Tree, folder: str = "", include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> Tree:
+        await self._index(tree)
+        selection = await super().select(tree, folder, include, exclude)
+        if tree.digest in self._remote and selection.digest not in self._remote:
+            files = await self._manifest(selection)
+            self._remote[selection.digest] = self._by_content(tree, folder, files)
+        return selection
+
+    async def merge(self, parts: Sequence[tuple[str, Tree]]) -> Tree:
+        merged = await super().merge(parts)
+        if any(tree.digest in self._remote for _, tree in parts):
+            directory = self._dag.directory()
+            for folder, tree in parts:
+                directory = directory.with_directory(folder or ".", await self.directory(tree))
+            self._remote.setdefault(merged.digest, directory)
+        return merged
+
+    async def paths(self, tree: Tree) -> list[str]:
+        await self._index(tree)
+        return await super().paths(tree)
+
+    async def read(self, tree: Tree, path: str) -> bytes:
+        await self._download_file(tree, path)
+        return await super().read(tree, path)
+
+    async def unpack(self, tree: Tree, path: str) -> Tree:
+        await self._download_file(tree, path)
+        return await super().unpack(tree, path)
+
+    async def search(self, tree: Tree, regex: str) -> dict[str, list[str]]:
+        await self._download(tree, lambda _: True)
+        return await super().search(tree, regex)
+
+    async def export(self, tree: Tree, folder: Path) -> None:
+        await self._download(tree, lambda _: True)
+        await super().export(tree, folder)
+
+    def _hold_directory(self, digest: str, directory: dagger.Directory) -> Tree:
+        """Hold a large tree, which is listed only if somebody asks."""
+        self._remote.setdefault(digest, directory)
+        return Tree(digest=digest)
+
+    def _by_content(self, tree: Tree, folder: str, files: Manifest) -> dagger.Directory:
+        """Put a selection together file by file.
+
+        Dagger keys a container's directory by the commands that made it, and only a file by its
+        content. This way, a step whose inputs come out unchanged is not run again.
+        """
+        source, whole = self._remote[tree.digest], self._dag.directory()
+        paths = iter(sorted(files))
+        while batch := list(itertools.islice(paths, _FILES_PER_BATCH)):
+            part = self._dag.directory()
+            for path in batch:
+                if files[path].kind == "link":
+                    part = part.with_symlink(files[path].value, path)
+                else:
+                    part = part.with_file(path, source.file(posixpath.join(folder, path)))
+            whole = whole.with_directory(".", part)
+        return whole
+
+    async def _manifest(self, tree: Tree) -> Manifest:
+        await self._index(tree)
+        return await super()._manifest(tree)
+
+    async def _index(self, tree: Tree) -> None:
+        if tree.digest in self._trees:
+            return
+        if (rows := self.store.recall(key := digest_of("index", tree.digest))) is None:
+            with engine_errors():
+                indexer = await self._agents.add(await self._agents.bare(), "index", None)
+                indexer = indexer.with_mounted_directory(places.TREE, self._remote[tree.digest])
+                listing = indexer.with_exec(START).file(f"{places.RESULT}/files.json")
+                self.store.remember(key, rows := json.loads(await listing.contents()))
+        self._trees[tree.digest] = {path: Entry(*row) for path, row in rows.items()}
+
+    async def _download_file(self, tree: Tree, path: str) -> None:
+        await self._index(tree)
+        blob = self._file(tree, path)
+        await self._download(tree, lambda entry: self.store.blob(entry) == blob)
+
+    async def _download(self, tree: Tree, is_wanted: Callable[[Entry], bool]) -> None:
+        if tree.digest not in self._remote:
+            return
+        files = (await self._manifest(tree)).items()
+        missing = {e: path for path, e in files if is_wanted(e) and not self.store.has(e)}
+
+        async def bring(entry: Entry, path: str) -> None:
+            with tempfile.TemporaryDirectory(dir=self.store.root) as folder:
+                await self._remote[tree.digest].file(path).export(f"{folder}/file")
+                with Path(folder, "file").open("rb") as file:
+                    script = entry.kind == "script"
+                    await run_sync(lambda: self.store.add_stream(file, executable=script))
+
+        with engine_errors():
+            await gather(itertools.starmap(bring, missing.items()))

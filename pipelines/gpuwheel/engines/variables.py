@@ -1,0 +1,25 @@
+"""A step's environment variables, and the secrets among them."""
+
+from collections.abc import Mapping
+
+from gpuwheel import machine, network
+from gpuwheel.engines.values import TMP, Step
+
+
+def step_environment(step: Step, places: Mapping[str, str], ca_file: str | None) -> dict[str, str]:
+    """Return a step's whole environment, given the path at which it sees each place."""
+    env = {f"GPUWHEEL_MOUNT_{name.upper()}": place for name, place in places.items()}
+    env |= {"HOME": places[TMP], "TMPDIR": places[TMP], "GPUWHEEL_JOBS": str(machine.jobs())}
+    env |= {name: value.format_map(places) for name, value in step.env.items()}
+    if step.network:
+        env |= network.proxies()
+        env |= dict.fromkeys(network.CA_VARIABLES, ca_file) if ca_file else {}
+    return env | {name: secret.get_secret_value() for name, secret in step.secrets.items()}
+
+
+def without_secrets(line: str, step: Step) -> str:
+    """Return a line of a step's output as it may be shown and kept."""
+    for secret in step.secrets.values():
+        if value := secret.get_secret_value():
+            line = line.replace(value, "***")
+    return network.redact(line)

@@ -1,0 +1,18 @@
+"""Finds the Dagger engine that the standard variables name. No test uses a stand-in for one."""
+
+import os
+import shutil
+
+import pytest
+
+from gpuwheel.engines import ENGINES
+
+VARIABLES = ("DAGGER_SESSION_PORT", "_EXPERIMENTAL_DAGGER_RUNNER_HOST")
+NO_ENGINE = f"NO DAGGER ENGINE: set {VARIABLES[1]}, or run the tests under `dagger run`"
+HAS_ENGINE = any(map(os.environ.get, VARIABLES))
+DAGGER = os.environ.get("_EXPERIMENTAL_DAGGER_CLI_BIN") or shutil.which("dagger")
+
+#: Parameters for a test of every engine.
+EVERY_ENGINE = [
+    pytest.param(name, marks=pytest.mark.dagger if name == "dagger" else ()) for name in ENGINES
+]
