@@ -4,11 +4,14 @@ import functools
 import http.server
 import os
 import shutil
+import ssl
 import threading
+from contextlib import suppress
 
 import anyio
 import platformdirs
 import pytest
+import trustme
 from hypothesis import settings
 
 from daggering import HAS_ENGINE, NO_ENGINE
@@ -101,11 +104,26 @@ def tinyggml_build(tinyggml, tmp_path_factory):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Serves `folder` on loopback at `url`, first answering with each status in `faults`."""
+    """Serves `folder` on loopback at `url`, first answering with each status in `faults`.
+
+    As a proxy, it is itself https://mirror.invalid, with a certificate from the CA in `ca_file`.
+    """
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("mirror.invalid").configure_cert(tls)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.send_response(200)
+            self.end_headers()
+            with (
+                suppress(OSError),
+                tls.wrap_socket(self.connection.dup(), server_side=True) as inner,
+            ):
+                handler(inner, self.client_address, httpd)
+
         def do_GET(self):
+            httpd.logins.add(self.headers["Authorization"])
             httpd.requests.append(self.path)
             if httpd.faults:
                 self.send_error(httpd.faults.pop(0))
@@ -120,6 +138,8 @@ def server(tmp_path, monkeypatch):
     handler = functools.partial(Handler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
         httpd.folder, httpd.requests, httpd.faults = folder, [], []
+        httpd.logins, httpd.ca_file = set(), tmp_path / "private-ca.pem"
+        authority.cert_pem.write_to_path(httpd.ca_file)
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=(0.02,), daemon=True).start()
         yield httpd

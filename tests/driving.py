@@ -58,14 +58,15 @@ class Cli:
             [*self.program, *map(str, arguments)],
             cwd=self.cwd,
             env=os.environ | {name: str(value) for name, value in env.items()},
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
 
-    def run(self, *arguments, **env):
+    def run(self, *arguments, typed="", **env):
         with self.start(*arguments, **env) as process:
-            stdout, stderr = process.communicate()
+            stdout, stderr = process.communicate(typed)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def build_all(self, *arguments, **env):

@@ -1,10 +1,13 @@
 """Makes real libraries and wheels, with faults that the pipeline would never leave in one."""
 
 import hashlib
+import io
+import json
+import tarfile
 import zipfile
 
 from gpuwheel.checks.wheel import record_hash
-from gpuwheel.engines.values import Step
+from gpuwheel.engines.values import Package, Step
 from gpuwheel.locks import load_lock
 from gpuwheel.platforms import find_platform
 
@@ -57,3 +60,25 @@ def write_wheel(folder, files, *, name=f"demo-1.0-{TAG}.whl", unrecorded=None):
             if content is not None:
                 archive.writestr(path, content)
     return folder / name
+
+
+def write_package(mirror, content):
+    """Write a conda package that holds the file `data` into a mirror's folder."""
+    version = str(int.from_bytes(hashlib.sha256(content).digest()[:6]))
+    index = {
+        "name": "demo",
+        "version": version,
+        "build": "0",
+        "build_number": 0,
+        "subdir": "noarch",
+    }
+    paths = {"paths_version": 1, "paths": [{"_path": "data", "path_type": "hardlink"}]}
+    files = {"info/index.json": json.dumps(index).encode(), "data": content}
+    files["info/paths.json"] = json.dumps(paths).encode()
+    (folder := mirror / "conda-forge/noarch").mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path := folder / f"demo-{version}-0.tar.bz2", "w:bz2") as archive:
+        for name, data in files.items():
+            (member := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    sha256, size = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_size
+    return Package(name=path.name, sha256=sha256, channel="conda-forge/noarch", size=size)

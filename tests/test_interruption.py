@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 from driving import replace_in, wait_for
-from gpuwheel.engines import ENGINES
 
 
 def descendants_once_running(process, text):
@@ -58,7 +57,8 @@ def test_after_a_kill_in_every_stage_the_next_run_succeeds(cli, saxpy, cold_cach
     )
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+# The dagger engine's steps are no children of ours. engines/test_dagger.py has its tests.
+@pytest.mark.parametrize("engine_name", ["local", "host"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_stops_every_child(cli, saxpy, engine_name, number):
     hang = "add_custom_target(hang ALL COMMAND sleep 987)\ninstall("

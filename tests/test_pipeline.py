@@ -5,19 +5,20 @@ import json
 import shutil
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
 
+from daggering import EVERY_ENGINE
 from driving import PROJECTS, commit_all, replace_in, snapshot, write_files
 from gpuwheel import BuildRecord
 from gpuwheel.checks.elf import read_elf
-from gpuwheel.engines import ENGINES
 
 OFFLINE = dict.fromkeys(("https_proxy", "HTTPS_PROXY", "all_proxy"), "http://127.0.0.1:9")
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 def test_a_vulkan_wheel_computes_on_lavapipe(cli, saxpy, engine_name):
     write_files(saxpy, dict.fromkeys(["a.cpp/COPYING.txt", "a.cpp/license.py", "docs/LICENSE"], ""))
     before = snapshot(saxpy)
@@ -66,24 +67,28 @@ def test_pip_installs_a_wheel_that_works_from_any_folder(cli, saxpy, tmp_path):
     )
 
 
-def test_a_second_build_runs_no_step_and_needs_no_network(cli, saxpy):
-    first = cli.build(saxpy, "--backend", "vulkan")
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
+def test_a_second_build_runs_no_step_and_needs_no_network(cli, saxpy, engine_name):
+    arguments = (saxpy, "--backend", "vulkan", "--engine", engine_name)
+    first = cli.build(*arguments)
     first.wheel.unlink()
-    second = cli.build(saxpy, "--backend", "vulkan", **OFFLINE)
+    second = cli.build(*arguments, **OFFLINE)
     assert all(stage["cached"] for stage in second.record["stages"])
     assert second.record["wheels"] == first.record["wheels"]
     assert second.wheel.exists()
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 def test_an_edit_compiles_only_what_it_touches(cli, saxpy, engine_name):
     arguments = (saxpy, "--backend", "vulkan", "--engine", engine_name)
     cli.build(*arguments)
-    replace_in(saxpy / "saxpy/__init__.py", "whichever", "whatever")
+    # A Dagger engine outlives the tests, so each edit has to be a new one.
+    edit = uuid.uuid4().hex
+    replace_in(saxpy / "saxpy/__init__.py", "whichever", edit)
     built = cli.build(*arguments, **OFFLINE)
     assert built.stage("wheel")["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
-    assert b"whatever" in built.read("saxpy/__init__.py")
-    replace_in(saxpy / "src/vulkan.cpp", "no Vulkan device", "no device")
+    assert edit.encode() in built.read("saxpy/__init__.py")
+    replace_in(saxpy / "src/vulkan.cpp", "no Vulkan device", edit)
     assert cli.build(*arguments).stage("wheel")["steps"][-1]["compiler_cache"] == {
         "hits": 2,
         "misses": 1,
@@ -104,11 +109,11 @@ def test_cold_builds_from_a_folder_an_sdist_and_git_give_the_same_bytes(
     assert len(hashes) == 1
 
 
-def test_the_engines_give_the_same_bytes(cli, saxpy):
-    wheels = [
-        cli.build(saxpy, "-b", "vulkan", "--engine", name).record["wheels"] for name in ENGINES
-    ]
-    assert len({wheel["sha256"] for (wheel,) in wheels}) == 1
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE[1:])
+def test_every_engine_gives_the_bytes_of_the_local_one(cli, saxpy, engine_name):
+    ours, theirs = (cli.build(saxpy, "-b", "vulkan", "--engine", n) for n in ("local", engine_name))
+    assert ours.record["wheels"][0]["sha256"] == theirs.record["wheels"][0]["sha256"]
+    assert ours.record["source"]["tree"] == theirs.record["source"]["tree"]
 
 
 def test_a_runtime_from_the_toolchain_is_bundled_with_its_licence(cli, saxpy):
@@ -151,7 +156,7 @@ def test_a_define_reaches_cmake_as_it_was_typed(cli, saxpy):
     assert f"<{text}>" in cli.run("build", saxpy, "-b", "cpu", "-v", "-D", f"TEXT={text}").stderr
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 def test_a_failing_compile_shows_its_first_error_and_stops_no_other_target(cli, saxpy, engine_name):
     replace_in(saxpy / "src/vulkan.cpp", "VkInstance instance;", "VkInstance instance = oops;")
     result = cli.run("build", saxpy, "--backend", "vulkan,cpu", "--engine", engine_name)
@@ -164,6 +169,7 @@ def test_a_failing_compile_shows_its_first_error_and_stops_no_other_target(cli, 
     record = json.loads((cli.cwd / "dist/saxpy-vulkan-linux-x86_64.record.json").read_text())
     assert (record["status"], record["failure"]["stage"]) == ("failed", "wheel")
     assert record["failure"]["log"] in result.stderr
+    assert "gpuwheel reproduce dist/saxpy-vulkan-linux-x86_64.record.json\n" in result.stderr
     assert "ninja: build stopped" in Path(record["failure"]["log"]).read_text()
 
 

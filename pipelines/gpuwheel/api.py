@@ -1,6 +1,6 @@
-"""The two verbs, as functions. The CLI is a thin layer over these."""
+"""The verbs, as functions. The CLI is a thin layer over these."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -8,12 +8,15 @@ from gpuwheel import machine
 from gpuwheel.config import Config
 from gpuwheel.engines import Engine, open_engine
 from gpuwheel.engines.store import Store
-from gpuwheel.job import Reporter
-from gpuwheel.output import require_writable
+from gpuwheel.job import Job, Reporter
+from gpuwheel.output import read_record, require_writable
+from gpuwheel.partial import find_step, stage_named
 from gpuwheel.pipeline import build_plan
 from gpuwheel.planning import Plan, make_plan
 from gpuwheel.record import BuildRecord
+from gpuwheel.reproduction import Reproduction, plan_again, repeat
 from gpuwheel.settings import find_settings
+from gpuwheel.shells import ENTER, after_failure, before_running
 
 
 async def plan(
@@ -46,8 +49,68 @@ async def build(
     """
     async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
         require_writable(output, "output folder", "Choose another with --output.")
-        logs = Store(machine.cache_folder()).root / "logs"
-        return await build_plan(opened, made, output=output, logs=logs, reporter=reporter)
+        return await build_plan(opened, made, output=output, logs=logs_folder(), reporter=reporter)
+
+
+async def reproduce(
+    record: Path,
+    source: str | None = None,
+    *,
+    engine: str = "local",
+    shell: bool = False,
+    reporter: Reporter | None = None,
+    report: Callable[[Reproduction], None] | None = None,
+) -> Reproduction:
+    """Repeat a recorded build from its own locks, and say how the two compare. Nothing is written.
+
+    With `shell`, a step that fails is then entered on this process's terminal. `report` hears of
+    the result before that.
+    """
+    recorded, reporter = read_record(record), reporter or Reporter()
+    async with _opened(engine) as (opened, cache):
+        with reporter.activity("", "source", "") as activity:
+            made = await plan_again(opened, recorded, source, record, cache, activity)
+        reporter.planned(made)
+        job = Job(opened, recorded.target.backend, logs_folder(), reporter)
+        result, failed = await repeat(job, made, recorded)
+        reporter.finished()
+        if report:
+            report(result)
+        if shell and failed:
+            await opened.shell(await after_failure(opened, failed), ENTER)
+        return result
+
+
+async def shell(
+    source: str | None = None,
+    options: Config | None = None,
+    *,
+    stage: str,
+    step: str | None = None,
+    config_file: Path | None = None,
+    engine: str = "local",
+    output: Path = Path("dist"),
+    reporter: Reporter | None = None,
+) -> int:
+    """Build up to a stage, open a shell in its step, and return the shell's exit code."""
+    stage, reporter = stage_named(stage), reporter or Reporter()
+    async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
+        found = await find_step(opened, made, stage, step, logs_folder(), reporter)
+        reporter.finished()
+        return await opened.shell(await before_running(opened, found), ENTER)
+
+
+def logs_folder() -> Path:
+    """Return where the output of each step's last run is kept."""
+    return Store(machine.cache_folder()).root / "logs"
+
+
+@asynccontextmanager
+async def _opened(engine: str) -> AsyncIterator[tuple[Engine, Path]]:
+    async with open_engine(engine, cache := machine.cache_folder()) as opened:
+        require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
+        Store(cache).tag()
+        yield opened, cache
 
 
 @asynccontextmanager
@@ -59,11 +122,8 @@ async def _planned(
     output: Path,
     reporter: Reporter | None,
 ) -> AsyncIterator[tuple[Engine, Plan]]:
-    settings, cache = find_settings(source, config_file, Path.cwd()), machine.cache_folder()
-    reporter = reporter or Reporter()
-    async with open_engine(engine, cache) as opened:
-        require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
-        Store(cache).tag()
+    settings, reporter = find_settings(source, config_file, Path.cwd()), reporter or Reporter()
+    async with _opened(engine) as (opened, cache):
         with reporter.activity("", "source", "") as activity:
             made = await make_plan(
                 opened,

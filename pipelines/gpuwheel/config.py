@@ -3,7 +3,7 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import Requirement
@@ -50,6 +50,17 @@ def _sha256(value: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise ValueError("a sha256 is 64 hexadecimal digits")
     return digest
+
+
+def _image(text: str) -> str:
+    name, _, digest = text.strip().removeprefix("docker://").partition("@")
+    if not re.fullmatch(r"[a-z0-9][\w./:-]*", name, re.ASCII | re.I):
+        raise ValueError(f"'{name}' is not the name of an image")
+    if not digest:
+        raise ValueError(
+            f"an image needs its digest, as in {name}@sha256:..., since a tag can move"
+        )
+    return f"{name}@sha256:{_sha256(digest)}"
 
 
 def _command(value: object) -> object:
@@ -144,6 +155,7 @@ class Config(_Table):
         tuple[Annotated[str, AfterValidator(_python_version)], ...], BeforeValidator(_words)
     ] = ()
     local_version: bool = True
+    image: Annotated[str, AfterValidator(_image)] | None = None
     define: dict[
         Annotated[str, AfterValidator(_cmake_name)], Annotated[str, BeforeValidator(_cmake_value)]
     ] = Field(default_factory=dict)
@@ -162,6 +174,22 @@ class Config(_Table):
         place = f"{where}, at {key}" if key else where
         hint = hint if "Choose from" in hint else "docs/configuration.md describes every key."
         raise UsageError(f"In {place}: {cause[0].lower()}{cause[1:]}.", hint)
+
+    @classmethod
+    def from_options(
+        cls,
+        backends: Sequence[str] = (),
+        python: Sequence[str] = (),
+        define: Sequence[str] = (),
+        sha256: str | None = None,
+    ) -> Self:
+        """Return the keys that a command line's options set."""
+        for text in define:
+            if "=" not in text:
+                raise UsageError(f"The define '{text}' has no value.", f"Write {text}=VALUE.")
+        defines = dict(text.split("=", 1) for text in define)
+        given = {"backends": backends, "python": python, "define": defines, "sha256": sha256}
+        return cls.parse({key: value for key, value in given.items() if value}, "the options")
 
     def overridden_by(self, other: "Config") -> Self:
         """Return this config with every key that `other` sets. Defines are added together."""

@@ -39,6 +39,14 @@ class EngineError(GpuwheelError):
     """The engine cannot work on this machine."""
 
 
+def no_images(image: str) -> UsageError:
+    """Return the error for an engine that is asked to use an OCI image, and cannot."""
+    return UsageError(
+        f"Only the dagger engine can build in an image, such as {image}.",
+        "Add --engine dagger, or remove `image` from the config.",
+    )
+
+
 def system_error(error: OSError) -> GpuwheelError:
     """Put a refusal of the system's, such as a full disk, in our form."""
     place = f": {error.filename}" if error.filename else ""

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +41,9 @@ class Reporter:
     def stage_passed(self, target: str, stage: StageRecord) -> None:
         """A target has come through a stage."""
 
+    def finished(self) -> None:
+        """No more work follows, and the terminal may be needed for a shell."""
+
 
 class StepFailedError(GpuwheelError):
     """A step's command failed."""
@@ -70,7 +73,11 @@ class Job:
         self.engine = engine
         self.stages: list[StageRecord] = []
         self.requirements: dict[str, tuple[File, ...]] = {}
+        #: What `requirements` must come out as, when a recorded build is repeated.
+        self.pinned: Mapping[str, tuple[File, ...]] = {}
         self.wheels: dict[str, WheelRecord] = {}
+        #: What each stage last made for the next.
+        self.products: dict[str, Tree] = {}
         self.current_stage = ""
         self._label, self._logs, self._reporter = label, logs, reporter
         self._steps: list[StepRecord] = []
@@ -100,6 +107,11 @@ class Job:
         known = self.wheels.get(wheel.name, wheel)
         more = {"findings": known.findings + findings, "smoke": known.smoke + smoke}
         self.wheels[wheel.name] = known.model_copy(update=more)
+
+    def made(self, product: Tree) -> Tree:
+        """Note a tree as the result of the current stage, and return it."""
+        self.products[self.current_stage] = product
+        return product
 
     async def install(self, name: str, environment: Environment) -> Tree:
         """Install an environment."""

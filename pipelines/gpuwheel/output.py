@@ -1,11 +1,17 @@
 """The folder that receives wheels and records."""
 
+import json
+import shutil
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from gpuwheel.engines.store import temporary_file, write_atomically
 from gpuwheel.errors import UsageError
 from gpuwheel.network import redact
 from gpuwheel.record import BuildRecord
+
+MAX_RECORD_BYTES = 16 << 20
 
 
 def require_writable(folder: Path, role: str, hint: str) -> None:
@@ -24,3 +30,35 @@ def write_record(record: BuildRecord, output: Path) -> None:
     write_atomically(output / record.file_name, f"{text}\n".encode())
     if record.status == "passed":
         (output / record.failure_file_name).unlink(missing_ok=True)
+
+
+def with_log_beside(record: BuildRecord, output: Path) -> BuildRecord:
+    """Copy a failure's log into the output folder, for a reader who cannot reach the cache."""
+    if not (record.failure and record.failure.log):
+        return record
+    log = shutil.copyfile(record.failure.log, (output / record.file_name).with_suffix(".log"))
+    return record.model_copy(
+        update={"failure": record.failure.model_copy(update={"log": str(log)})}
+    )
+
+
+def read_record(path: Path) -> BuildRecord:
+    """Read a record that a user names."""
+    hint = "Give a .record.json file from a build's output folder."
+    if not path.is_file():
+        raise UsageError(f"The record {path} is no file.", hint)
+    if path.stat().st_size > MAX_RECORD_BYTES:
+        raise UsageError(
+            f"{path} is larger than {MAX_RECORD_BYTES >> 20} MiB, so it is no record.", hint
+        )
+    try:
+        return BuildRecord.model_validate(json.loads(path.read_bytes()))
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        if error["type"] == "extra_forbidden" or error["loc"] == ("record_version",):
+            hint = "If a later gpuwheel wrote it, upgrade this one."
+        place = ".".join(map(str, error["loc"]))
+        cause = f"{place}: {error['msg']}" if place else "it is not one JSON object"
+    except (ValueError, RecursionError):
+        cause = "it is not JSON"
+    raise UsageError(f"{path} is not a build record ({cause}).", hint)

@@ -1,6 +1,6 @@
 """The pipeline: toolchain, configure, deps, wheel, repair, check, smoke."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
@@ -22,11 +22,12 @@ from gpuwheel.stages.smoke import SmokeTest, smoke
 from gpuwheel.stages.toolchain import toolchain
 from gpuwheel.stages.wheel import ProjectBuild, configure, wheel
 
+STAGES = ("toolchain", "configure", "deps", "wheel", "repair", "check", "smoke")
+
 
 async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
     """Take one target through every stage, and return its tested wheels."""
     source, ggml = plan.source.tree, target.ggml
-    test = SmokeTest(plan.config.smoke, plan.smoke_files, ggml.found if ggml else None)
     tools = await toolchain(job, target)
     project = ProjectBuild(tools, target, source, plan.project.build_requirements)
     backends = await deps(job, tools, source, ggml, await configure(job, project)) if ggml else None
@@ -37,8 +38,30 @@ async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
             finished = await repair(job, tools, target, source, built, backends)
             await check(job, tools, finished)
             wheels.append(finished)
-        await smoke(job, tools, test, finished, python)
+        await smoke(job, tools, smoke_test(plan, target), finished, python)
     return wheels
+
+
+def smoke_test(plan: Plan, target: Target) -> SmokeTest:
+    """Return what a target's wheels are tested with."""
+    return SmokeTest(
+        plan.config.smoke, plan.smoke_files, target.ggml.found if target.ggml else None
+    )
+
+
+async def attempt(
+    job: Job,
+    plan: Plan,
+    target: Target,
+    work: Callable[[Job, Plan, Target], Awaitable[object]] = build_target,
+) -> tuple[BuildRecord, GpuwheelError | None]:
+    """Do a target's work, and return its record with the error that ended it, if one did."""
+    try:
+        await work(job, plan, target)
+    except (GpuwheelError, OSError) as raised:
+        error = system_error(raised) if isinstance(raised, OSError) else raised
+        return _record(job, plan, target, "failed", _failure(job, error)), error
+    return _record(job, plan, target, "passed"), None
 
 
 async def build_plan(
@@ -49,24 +72,21 @@ async def build_plan(
     A target that fails is reported in its record, and does not stop the others.
     """
 
-    async def attempt(target: Target) -> BuildRecord:
+    async def deliver(job: Job, plan: Plan, target: Target) -> None:
+        for finished in await build_target(job, plan, target):
+            await engine.export(finished.tree, output)
+
+    async def recorded(target: Target) -> BuildRecord:
         job = Job(engine, target.backend, logs, reporter or Reporter())
         try:
-            for finished in await build_target(job, plan, target):
-                await engine.export(finished.tree, output)
-        except GpuwheelError as error:
-            record = _record(job, plan, target, "failed", _failure(job, error))
-        except OSError as error:
-            record = _record(job, plan, target, "failed", _failure(job, system_error(error)))
+            record, _ = await attempt(job, plan, target, deliver)
         except anyio.get_cancelled_exc_class():
             write_record(_record(job, plan, target, "interrupted"), output)
             raise
-        else:
-            record = _record(job, plan, target, "passed")
         write_record(record, output)
         return record
 
-    return await gather(map(attempt, plan.targets))
+    return await gather(map(recorded, plan.targets))
 
 
 def _wheel_for(python: str, platform: str, wheels: Sequence[Wheel]) -> Wheel | None:
@@ -106,4 +126,5 @@ def _record(
         stages=tuple(job.stages),
         wheels=tuple(job.wheels.values()),
         failure=failure,
+        smoke_files=plan.smoke_files,
     )

@@ -10,7 +10,7 @@ from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.config import Config
 from gpuwheel.engines.protocol import SILENT, Engine, Monitor
 from gpuwheel.engines.values import Environment, Tree
-from gpuwheel.errors import UsageError
+from gpuwheel.errors import UsageError, no_images
 from gpuwheel.frozen import Frozen
 from gpuwheel.ggml.detect import detect_ggml
 from gpuwheel.ggml.options import GgmlBuild, is_on, plan_ggml
@@ -40,6 +40,8 @@ class Target(Frozen):
     ggml: GgmlBuild | None
     #: Every locked environment, by name. Each Python's name is its version.
     environments: dict[str, Environment]
+    #: The OCI image that takes the place of our root file system, up to and including repair.
+    image: str | None = None
 
 
 class Plan(Frozen):
@@ -66,7 +68,7 @@ async def make_plan(
 ) -> Plan:
     """Fetch the source and plan its build. `overrides` holds the command line's options."""
     config = (settings.config or Config()).overridden_by(overrides)
-    _check(config, find_platform(engine.capabilities.platforms[0]))
+    _check(config, engine)
     source = await open_source(engine, settings.spec, config.sha256, cache, output, monitor)
     if settings.config is None:
         config = (await config_in_source(engine, source.tree)).overridden_by(overrides)
@@ -78,7 +80,7 @@ async def plan_source(
 ) -> Plan:
     """Plan the build of a source that the engine already holds."""
     platform = find_platform(engine.capabilities.platforms[0])
-    _check(config, platform)
+    _check(config, engine)
     project = await read_project(engine, source.tree)
     await require_used_submodules(engine, source.tree)
     if not config.backends:
@@ -109,6 +111,7 @@ async def plan_source(
                 defines=ggml.defines if ggml else config.define,
                 ggml=ggml,
                 environments=_environments(platform, backend.lock, pythons),
+                image=config.image,
             )
         )
     return Plan(
@@ -121,8 +124,28 @@ async def plan_source(
     )
 
 
-def _check(config: Config, platform: Platform) -> None:
+def bare_target(engine: Engine, package: str, backend: str) -> Target:
+    """Return a target that can only read a finished wheel: it has no compiler and no Python."""
+    platform = find_platform(engine.capabilities.platforms[0])
+    base = load_lock("base", platform.subdir)
+    return Target(
+        package=package,
+        backend=find_backend(backend).name,
+        platform=platform.name,
+        tag=platform.tag,
+        pythons=(),
+        local_version=None,
+        defines={},
+        ggml=None,
+        environments={n: base.environment(n) for n in (*platform.root_environments, "tools")},
+    )
+
+
+def _check(config: Config, engine: Engine) -> None:
     """Refuse what is wrong whatever the source is."""
+    platform = find_platform(engine.capabilities.platforms[0])
+    if config.image and not engine.capabilities.images:
+        raise no_images(config.image)
     for name in config.backends:
         find_backend(name)
     known = load_lock("python", platform.subdir).environments

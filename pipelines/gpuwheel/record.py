@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from gpuwheel.config import Config
-from gpuwheel.engines.values import File
+from gpuwheel.engines.values import File, Tree
 from gpuwheel.frozen import Frozen
 from gpuwheel.planning import Target
 from gpuwheel.sources import Source
@@ -96,6 +96,8 @@ class BuildRecord(Frozen):
     stages: tuple[StageRecord, ...]
     wheels: tuple[WheelRecord, ...]
     failure: Failure | None = None
+    #: The files that the smoke command was given.
+    smoke_files: Tree | None = None
 
     @property
     def file_name(self) -> str:

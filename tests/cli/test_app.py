@@ -38,6 +38,13 @@ from driving import replace_in, write_files
         ("saxpy -b cpu -D CMAKE_C_FLAGS=-march=native", {}, 2, "runs only on CPUs like this one"),
         ("saxpy -b cpu -D NAME", {}, 2, "has no value"),
         ("saxpy -b cpu --engine docker", {}, 2, "There is no engine 'docker'"),
+        ("saxpy -b cpu", {"saxpy/gpuwheel.toml": "image = 'debian:12'"}, 2, "needs its digest"),
+        (
+            "saxpy -b cpu",
+            {"saxpy/gpuwheel.toml": f"image = 'debian@sha256:{'0' * 64}'"},
+            2,
+            "Only the dagger engine can build in an image",
+        ),
         ("saxpy -b cpu --output taken", {"taken": ""}, 2, "output folder taken: it is a file"),
         ("saxpy -b vulkan cpu", {}, 2, "put commas between several backends"),
         (

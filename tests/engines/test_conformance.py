@@ -1,5 +1,6 @@
 """What every engine must do. A new engine passes by being added to ENGINES."""
 
+import base64
 import hashlib
 import io
 import os
@@ -18,10 +19,10 @@ from gpuwheel.concurrency import gather
 from gpuwheel.engines import open_engine
 from gpuwheel.engines.patterns import exactly
 from gpuwheel.engines.protocol import Monitor
-from gpuwheel.engines.values import File, Link, Script, literal
-from gpuwheel.errors import DownloadError, HashMismatchError
+from gpuwheel.engines.values import Environment, File, Link, Script, literal
+from gpuwheel.errors import DownloadError, GpuwheelError, HashMismatchError
 from gpuwheel.locks import load_lock
-from making import bare_step
+from making import bare_step, write_package
 
 
 @pytest.fixture(params=EVERY_ENGINE)
@@ -178,6 +179,33 @@ async def test_an_environment_is_installed_once_and_knows_its_own_prefix(engine)
     assert b"(python 3.12)" in await engine.read((await engine.run(step)).tree, "v")
 
 
+async def test_packages_come_from_a_mirror_behind_a_proxy_a_login_and_a_private_ca(
+    engine, server, monkeypatch
+):
+    await script(engine, "")  # Whatever the engine itself needs comes from the real channel.
+    package = write_package(server.folder, content := uuid.uuid4().bytes)
+    environment, listener = Environment(mount="demo", packages=(package,)), Listener()
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "https://me:hunter2@mirror.invalid")
+    monkeypatch.setenv("https_proxy", server.url)
+    with pytest.raises(DownloadError, match="CERTIFICATE_VERIFY_FAILED") as refusal:
+        await engine.install(environment)
+    assert "hunter2" not in refusal.value.message
+    monkeypatch.setenv("SSL_CERT_FILE", str(server.ca_file))
+    outcome = await engine.install(environment, listener)
+    assert (outcome.cached, await engine.read(outcome.tree, "data")) == (False, content)
+    assert server.logins == {f"Basic {base64.b64encode(b'me:hunter2').decode()}"}
+    assert listener.progress[-1] == (package.size, package.size)
+
+
+async def test_a_package_with_the_wrong_hash_is_refused(engine, server, monkeypatch):
+    await script(engine, "")
+    package = write_package(server.folder, uuid.uuid4().bytes)
+    (server.folder / package.channel / package.name).write_bytes(b"another")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.url)
+    with pytest.raises(GpuwheelError, match=f"wrong sha256: expected {package.sha256}"):
+        await engine.install(Environment(mount="demo", packages=(package,)))
+
+
 async def test_a_step_runs_once_until_an_input_changes(engine):
     one, two = await engine.create({"in": b"1"}), await engine.create({"in": b"2"})
     step = await script(engine, "echo ran; cat {src}/in >{out}/out", mounts={"src": one})
@@ -215,7 +243,7 @@ async def test_a_step_that_failed_is_tried_by_a_later_run_and_cached_once_it_pas
     outcomes = [await engine.run(step)]
     for _ in range(2):
         async with open_engine(engine.name, cache) as later:
-            await bare_step(later)
+            await script(later, "")  # A tree belongs to the engine that has made it.
             outcomes.append(await later.run(step))
     endings = [(each.exit_code, each.cached) for each in outcomes]
     assert endings == [(1, False), (0, False), (0, True)]
@@ -309,7 +337,7 @@ async def test_the_clients_proxy_and_ca_reach_a_step_with_the_network_and_stay_o
     engine, server, tmp_path, monkeypatch, cache
 ):
     code = literal('a=${http_proxy#http://}; exec 3<>"/dev/tcp/${a/://}"; ')
-    code += r"printf 'GET /proxied HTTP/1.0\r\n\r\n' >&3; cat <&3; cp $SSL_CERT_FILE {out}/ca"
+    code += r"printf 'GET /proxied HTTP/1.0\r\n\r\n' >&3; head -1 <&3; cp $SSL_CERT_FILE {out}/ca"
     step = await script(engine, code, network=True)
     offline = await script(engine, '[ -z "$http_proxy$SSL_CERT_FILE" ]')
     monkeypatch.setenv("http_proxy", server.url)
@@ -319,7 +347,7 @@ async def test_the_clients_proxy_and_ca_reach_a_step_with_the_network_and_stay_o
     assert (await engine.run(offline)).exit_code == 0
     monkeypatch.undo()
     async with open_engine(engine.name, cache) as later:
-        await bare_step(later)
+        await script(later, "")  # A tree belongs to the engine that has made it.
         assert (await later.run(step)).cached
 
 
@@ -356,7 +384,7 @@ async def test_a_shell_opens_in_the_step(engine, cache, tmp_path):
     program = f"""
 import anyio, pathlib, sys
 from gpuwheel.engines import open_engine
-from making import bare_step
+from making import bare_step, write_package
 async def main():
     async with open_engine({engine.name!r}, pathlib.Path({str(cache)!r})) as engine:
         src = await engine.create({{"file": b"in the mount"}})

@@ -2,10 +2,11 @@
 
 import pytest
 
+from daggering import EVERY_ENGINE
 from driving import PROJECTS
 from gpuwheel.checks.wheel import describe
 from gpuwheel.config import Config, SmokeConfig
-from gpuwheel.engines import ENGINES, open_engine
+from gpuwheel.engines import open_engine
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.job import Job, Reporter, StepFailedError
 from gpuwheel.planning import make_plan
@@ -52,7 +53,7 @@ def wheel_of(engine, tmp_path):
     return made
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 async def test_a_sound_wheel_computes_on_the_floors_glibc(floor_test, wheel_of, engine_name):
     wheel = await wheel_of(f"#include <string>\nstd::string s(99, 'x'); {PLAIN}")
     result = await floor_test(
@@ -61,7 +62,7 @@ async def test_a_sound_wheel_computes_on_the_floors_glibc(floor_test, wheel_of, 
     assert (result.result, result.libc) == ("computed", "glibc 2.28")
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 async def test_an_unbundled_libgomp_fails(floor_test, wheel_of, engine_name):
     code = '#include <omp.h>\nextern "C" int f() { return omp_get_max_threads(); }'
     result = await floor_test(await wheel_of(code, "-fopenmp"), engine_name)
@@ -69,7 +70,7 @@ async def test_an_unbundled_libgomp_fails(floor_test, wheel_of, engine_name):
     assert "demo/libf.so needs libgomp.so.1" in result.detail
 
 
-@pytest.mark.parametrize("engine_name", ENGINES)
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 async def test_too_new_a_libstdcxx_fails(floor_test, wheel_of, engine_name):
     code = '#include <filesystem>\nextern "C" int f() { return std::filesystem::exists("/"); }'
     result = await floor_test(await wheel_of(code), engine_name)

@@ -1,5 +1,6 @@
 """The commands, and the one place where errors become messages and exit codes."""
 
+import functools
 import io
 import json
 import signal
@@ -15,11 +16,19 @@ from rich.console import Console
 
 from gpuwheel import api
 from gpuwheel.cli.progress import reporter_for
-from gpuwheel.cli.summary import print_error, print_plan, print_summary
+from gpuwheel.cli.summary import (
+    print_error,
+    print_plan,
+    print_reproduction,
+    print_step_failure,
+    print_summary,
+)
 from gpuwheel.concurrency import gather
 from gpuwheel.config import Config
 from gpuwheel.errors import GpuwheelError, UsageError, system_error
+from gpuwheel.job import Reporter, StepFailedError
 from gpuwheel.network import redact
+from gpuwheel.reproduction import Reproduction
 
 T = TypeVar("T")
 
@@ -46,7 +55,7 @@ class _InterruptedError(Exception):
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What `build` and `plan` share.
+    """What `build`, `plan` and `shell` share.
 
     Parameters
     ----------
@@ -59,7 +68,7 @@ class Options:
     output
         The folder for wheels and build records. Default: dist.
     engine
-        local (a sandbox; the default) or host (plain processes).
+        local (a sandbox; the default), dagger, or host (plain processes).
     config
         A config file, in place of the project's own.
     sha256
@@ -82,16 +91,7 @@ class Options:
 
     def overrides(self) -> Config:
         """Return the config keys that these options set."""
-        for text in self.define:
-            if "=" not in text:
-                raise UsageError(f"The define '{text}' has no value.", f"Write -D {text}=VALUE.")
-        given = {
-            "backends": self.backend,
-            "python": self.python,
-            "define": dict(text.split("=", 1) for text in self.define),
-            "sha256": self.sha256,
-        }
-        return Config.parse({key: value for key, value in given.items() if value}, "the options")
+        return Config.from_options(self.backend, self.python, self.define, self.sha256)
 
 
 @app.command
@@ -117,6 +117,71 @@ def plan(source: Source = None, /, *, options: Options | None = None) -> int:
     return 0
 
 
+@app.command
+def reproduce(
+    record: Path,
+    source: str | None = None,
+    /,
+    *,
+    shell: bool = False,
+    engine: str = "local",
+    json: bool = False,
+    verbose: Annotated[bool, Parameter(alias="-v")] = False,
+) -> int:
+    """Repeat a recorded build here, such as one that failed in CI.
+
+    Parameters
+    ----------
+    record
+        The build's .record.json file.
+    source
+        The source, if it is neither this folder nor one that the record can fetch.
+    shell
+        Open a shell in the step that fails, as it left its folders.
+    engine
+        local (a sandbox; the default), dagger, or host (plain processes).
+    json
+        Print the result as JSON.
+    verbose
+        Print every line of every step.
+    """
+
+    def report(result: Reproduction) -> None:
+        if json:
+            _print_json(result.model_dump(mode="json"))
+        print_reproduction(result, None if json else out, err, offer_shell=not shell)
+
+    async def work(reporter: Reporter) -> Reproduction:
+        path = record.expanduser()
+        return await api.reproduce(
+            path, source, engine=engine, shell=shell, reporter=reporter, report=report
+        )
+
+    result = _run(work, verbose)
+    return 0 if result.record.status == "passed" else 1
+
+
+@app.command
+def shell(
+    source: Source = None,
+    /,
+    *,
+    stage: str,
+    step: str | None = None,
+    options: Options | None = None,
+) -> int:
+    """Build up to a stage, and open a shell in it.
+
+    Parameters
+    ----------
+    stage
+        toolchain, configure, deps, wheel, repair, check or smoke.
+    step
+        One of that stage's steps, as a record names it. Default: its main one.
+    """
+    return _call(functools.partial(api.shell, stage=stage, step=step), source, options or Options())
+
+
 def main() -> NoReturn:
     """Run the command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -129,6 +194,8 @@ def main() -> NoReturn:
         code = print_error(UsageError(f"There is no place for '{extra}'.", hint), err)
     except CycloptsError as error:
         code = print_error(UsageError(str(error), "See `gpuwheel --help`."), err)
+    except StepFailedError as error:
+        code = print_step_failure(error, err)
     except GpuwheelError as error:
         code = print_error(error, err)
     except _InterruptedError as interruption:
@@ -144,18 +211,25 @@ def main() -> NoReturn:
 
 
 def _call(verb: Callable[..., Awaitable[T]], source: str | None, options: Options) -> T:
-    async def work() -> T:
-        with reporter_for(err, verbose=options.verbose) as reporter:
-            return await verb(
-                source,
-                options.overrides(),
-                config_file=options.config,
-                engine=options.engine,
-                output=options.output.expanduser(),
-                reporter=reporter,
-            )
+    async def work(reporter: Reporter) -> T:
+        return await verb(
+            source,
+            options.overrides(),
+            config_file=options.config,
+            engine=options.engine,
+            output=options.output.expanduser(),
+            reporter=reporter,
+        )
 
-    return anyio.run(_until_signalled, work)
+    return _run(work, options.verbose)
+
+
+def _run(work: Callable[[Reporter], Awaitable[T]], verbose: bool) -> T:
+    async def reported() -> T:
+        with reporter_for(err, verbose=verbose) as reporter:
+            return await work(reporter)
+
+    return anyio.run(_until_signalled, reported)
 
 
 async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:

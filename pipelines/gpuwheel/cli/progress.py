@@ -62,6 +62,10 @@ class _Display(Reporter):
         text = Text.assemble((plan.project.name, "bold"), f" from {plan.source.name}")
         self._console.print(text, soft_wrap=True)
 
+    def finished(self) -> None:
+        if self._bars:
+            self._bars.stop()
+
     def stage_passed(self, target: str, stage: StageRecord) -> None:
         note = "cached" if stage.cached else duration(stage.seconds)
         counts = [step.compiler_cache for step in stage.steps if step.compiler_cache]

@@ -1,5 +1,6 @@
 """Prints plans, closing tables and errors."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from rich.text import Text
 
 from gpuwheel.cli.units import duration, size
 from gpuwheel.errors import GpuwheelError
+from gpuwheel.job import StepFailedError
 from gpuwheel.network import redact
 from gpuwheel.planning import Plan, Target
-from gpuwheel.record import BuildRecord, Failure, SmokeResult
+from gpuwheel.record import BuildRecord, Failure, SmokeResult, WheelRecord
+from gpuwheel.reproduction import Reproduction
 
 _COLOURS = {"computed": "green", "loaded": "yellow", "failed": "red", "not run": "dim"}
 
@@ -37,7 +40,49 @@ def print_summary(
                 _print_wheels(record, output, out)
     for record in records:
         if record.failure:
-            _print_failure(record.target.backend, record.failure, output / record.file_name, err)
+            path = output / record.file_name
+            rows = [("record", str(path))]
+            rows += [("reproduce", reproduce_command(record, path))] if record.failure.step else []
+            _print_failure(record.target.backend, record.failure, rows, err)
+
+
+def print_reproduction(
+    result: Reproduction, out: Console | None, err: Console, *, offer_shell: bool
+) -> None:
+    """Print how a repeated build ended, and how that compares with its record."""
+    failure = result.record.failure
+    if failure:
+        _print_failure(result.record.target.backend, failure, [], err)
+    if out:
+        out.print()
+        colour = "green" if result.verdict == "same" else "yellow"
+        out.print(result.message, style=colour, soft_wrap=True)
+        _print_rows([("note", text) for text in result.differences], out)
+        if offer_shell and failure and failure.step:
+            out.print("Add --shell to open a shell in that step.")
+
+
+def print_wheel_tests(wheels: Sequence[WheelRecord], console: Console) -> None:
+    """Print what the check and the smoke tests found."""
+    for wheel in wheels:
+        rows: list[tuple[str, str | Text]] = [("wheel", wheel.name)]
+        rows += [(f.severity, f"{f.file}: {f.message} [{f.rule}]") for f in wheel.findings]
+        rows += [] if wheel.findings else [("check", "no findings")]
+        _print_rows([*rows, *(("smoke", _smoke_text(each)) for each in wheel.smoke)], console)
+
+
+def print_step_failure(error: StepFailedError, console: Console) -> int:
+    """Print a step's failure that no record holds, and return its exit code."""
+    print_error(error, console)
+    _print_excerpt(error.excerpt, console)
+    _print_rows([("full log", str(error.log))], console)
+    return error.exit_code
+
+
+def reproduce_command(record: BuildRecord, path: Path) -> str:
+    """Return the line that repeats a build."""
+    engine = ["--engine", "dagger"] if record.target.image else []
+    return shlex.join(["gpuwheel", "reproduce", str(path), *engine])
 
 
 def print_plan(plan: Plan, console: Console) -> None:
@@ -56,6 +101,8 @@ def _target_rows(plan: Plan, target: Target) -> Iterable[tuple[str, str]]:
     yield "wheel", f"{version}, {target.tag}"
     yield "python", ", ".join(target.pythons)
     yield "toolchain", f"{len(packages)} locked packages, {size(sum(p.size for p in packages))}"
+    if target.image:
+        yield "image", target.image
     proofs = ["import"]
     if target.ggml:
         found = target.ggml.found
@@ -114,15 +161,21 @@ def _smoke_text(smoke: SmokeResult) -> Text:
     return Text.assemble((smoke.result, _COLOURS[smoke.result]), what, (f" [{where}]", "dim"))
 
 
-def _print_failure(backend: str, failure: Failure, record: Path, console: Console) -> None:
+def _print_failure(
+    backend: str, failure: Failure, rows: list[tuple[str, str]], console: Console
+) -> None:
     console.print()
     message = f"{backend} failed in the {failure.stage} stage. {failure.message}"
     print_error(GpuwheelError(message, failure.hint), console)
-    if failure.excerpt:
-        lines = "".join(f"  {line}\n" for line in failure.excerpt.splitlines())
-        console.print(f"\n{lines}", soft_wrap=True)
+    _print_excerpt(failure.excerpt, console)
     log = [("full log", failure.log)] if failure.log else []
-    _print_rows([*log, ("record", str(record))], console)
+    _print_rows([*log, *rows], console)
+
+
+def _print_excerpt(excerpt: str, console: Console) -> None:
+    if excerpt:
+        lines = "".join(f"  {line}\n" for line in excerpt.splitlines())
+        console.print(f"\n{lines}", soft_wrap=True)
 
 
 def _print_rows(rows: Iterable[tuple[str, str | Text]], console: Console) -> None:

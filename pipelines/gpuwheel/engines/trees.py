@@ -13,7 +13,7 @@ from gpuwheel.engines.patterns import selector
 from gpuwheel.engines.protocol import SILENT, Locate, Monitor
 from gpuwheel.engines.store import Entry, Manifest, Store, list_folder
 from gpuwheel.engines.values import File, Link, Script, Tree
-from gpuwheel.errors import UsageError
+from gpuwheel.errors import no_images
 from gpuwheel.frozen import digest_of
 
 
@@ -34,10 +34,7 @@ class StoredTrees:
         return self._hold_folder(digest_of("file", file.name, file.sha256), path.parent)
 
     async def pull(self, image: str) -> Tree:
-        raise UsageError(
-            f"Only the dagger engine can build in an image, such as {image}.",
-            "Add --engine dagger, or remove `image` from the config.",
-        )
+        raise no_images(image)
 
     async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
         return self._hold(await run_sync(self.store.add_folder, folder, paths))

@@ -10,3 +10,5 @@ class Request(TypedDict):
     ggml_owner: str | None
     driver_libraries: list[str]
     embedded_packages: list[str]
+    #: Whether the root is the user's own image, whose libraries may be bundled too.
+    bundle_from_root: bool

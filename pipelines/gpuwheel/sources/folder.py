@@ -12,6 +12,7 @@ from gpuwheel.sources.git import git_environment
 from gpuwheel.sources.submodules import declared_submodules, empty_submodule
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
+_LEFT_BY_BUILDS = (".whl", ".record.json", ".record.log", ".partial")
 _LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store"}
 # A folder with one of these is a virtual environment, a CMake build or some tool's cache.
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
@@ -29,7 +30,7 @@ def list_files(root: Path, output: Path) -> list[str]:
     in_git = listed is not None and any(name in listed for name in PROJECT_FILES)
     files: list[str] = []
     for path in _files(root, listed if in_git else None, {root / "dist"}, depth=0):
-        if path.parent == output and path.name.endswith((".whl", ".record.json", ".partial")):
+        if path.parent == output and path.name.endswith(_LEFT_BY_BUILDS):
             continue
         files.append(path.relative_to(root).as_posix())
         if len(files) > MAX_FILES:

@@ -31,12 +31,13 @@ async def deps(job: Job, tools: Toolchain, source: Tree, ggml: GgmlBuild, inheri
                 files=FILES,
                 mounts={"src": files, "inherited": inherited, **tools.compile_mounts(sdk=sdk)},
                 env=tools.compile_env(sdk=sdk),
+                root=tools.build_root,
                 scratch=("build",),
                 caches=("ccache",),
                 parallel=True,
             )
             parts.append(("", await job.engine.select(result.tree, "backends")))
-        return await job.engine.merge(parts)
+        return job.made(await job.engine.merge(parts))
 
 
 async def _files(job: Job, source: Tree, path: str, folders: tuple[str, ...]) -> Tree:

@@ -43,6 +43,7 @@ async def repair(
         "ggml_owner": target.package.replace("-", "_") if target.ggml else None,
         "driver_libraries": list(tools.backend.driver_libraries),
         "embedded_packages": [*tools.platform.embedded_packages, *tools.backend.embedded_packages],
+        "bundle_from_root": tools.image is not None,
     }
     with job.stage("repair"):
         mounts = {
@@ -60,6 +61,8 @@ async def repair(
             request,
             mounts=mounts,
             env={"PATH": tools.platform.compile_env["PATH"]},
+            root=tools.build_root,
             scratch=("build",),
         )
-        return Wheel.described(await job.engine.select(result.tree, "wheel"), result.report)
+        repaired = job.made(await job.engine.select(result.tree, "wheel"))
+        return Wheel.described(repaired, result.report)

@@ -19,7 +19,10 @@ async def fetch_requirements(
     request: Request = {"requirements": sorted(set(requirements))}
     if not request["requirements"]:
         return await job.engine.create({})
-    name, index = f"{purpose} requirements {python}", index_url()
+    name = f"{purpose} requirements {python}"
+    request["requirements"] += [
+        "==".join(file.name.split("-")[:2]) for file in job.pinned.get(name, ())
+    ]
     result = await run_program(
         job,
         tools,
@@ -29,7 +32,7 @@ async def fetch_requirements(
         files=FILES,
         mounts={"python": tools.environments[python]},
         network=True,
-        secrets={"PIP_INDEX_URL": SecretStr(index)} if index else {},
+        secrets={"PIP_INDEX_URL": SecretStr(index)} if (index := index_url()) else {},
     )
     job.requirements[name] = tuple(map(File.model_validate, result.report["files"]))
     return await job.engine.select(result.tree, "wheels")

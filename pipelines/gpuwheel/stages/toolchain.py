@@ -32,6 +32,12 @@ class Toolchain:
     root: Tree
     compiler: Tree
     environments: Mapping[str, Tree]
+    image: Tree | None = None
+
+    @property
+    def build_root(self) -> Tree:
+        """The root of the steps that make a wheel. Those that test it always get `root`."""
+        return self.image or self.root
 
     def mounts(self, *names: str) -> dict[str, Tree]:
         """Return those of the named environments that this target has."""
@@ -64,4 +70,5 @@ async def toolchain(job: Job, target: Target) -> Toolchain:
             root=await platform.root(job.engine, environments),
             compiler=await platform.compiler(job.engine),
             environments=environments,
+            image=await job.engine.pull(target.image) if target.image else None,
         )

@@ -49,7 +49,7 @@ async def wheel(job: Job, build: ProjectBuild, python: str, deps: Tree | None) -
     mounts = {"deps": deps} if deps and mode == "linked" else {}
     with job.stage("wheel"):
         result = await _run_backend(job, build, f"wheel {python}", python, mode, mounts)
-        return await job.engine.select(result.tree, "wheel")
+        return job.made(await job.engine.select(result.tree, "wheel"))
 
 
 async def _run_backend(
@@ -84,6 +84,7 @@ async def _run_backend(
             files=[f"cmake/{file}" for file in files],
             mounts={**own, **mounts, **tools.compile_mounts(sdk=sdk)},
             env=tools.compile_env(sdk=sdk) | backend,
+            root=tools.build_root,
             writable=("src",),
             scratch=("build",),
             caches=("ccache",),

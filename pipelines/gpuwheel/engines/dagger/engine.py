@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 import dagger
 
-from gpuwheel.concurrency import Once, gather
+from gpuwheel.concurrency import Once, gather, while_running
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.command import command_of
 from gpuwheel.engines.dagger.agents import START
@@ -120,8 +120,8 @@ class DaggerEngine(DaggerTrees):
             async with await anyio.create_unix_listener(path := f"{folder}/socket") as listener:
                 agent = agent.with_unix_socket(places.SOCKET, self._dag.host().unix_socket(path))
                 ending = agent.with_exec(START).file(f"{places.RESULT}/exit-code")
-                code, _ = await gather([ending.contents(), terminal.relay(listener)])
-        return int(code or 0)
+                async with while_running(lambda: terminal.relay(listener)):
+                    return int(await ending.contents())
 
     async def container(self, step: Step, argv: Sequence[str] = SHELL) -> dagger.Container:
         """Return a step's surroundings for Dagger's own use, with `argv` as its terminal.

@@ -37,7 +37,9 @@ def main(request: Request) -> None:
     wheel.set_platform(f"linux_{tag.split('_', 3)[3]}")
 
     outside = system_libraries(tag).union(request["driver_libraries"])
-    bundled = _collect_outsiders(wheel.folder, outside, work / "bundled")
+    sources = [prefix / "lib" for prefix in mounted("sdk", "toolchain")]
+    sources += _folders_of_image() if request["bundle_from_root"] else []
+    bundled = _collect_outsiders(wheel.folder, outside, sources, work / "bundled")
     run(
         *(sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "--only-plat", "-z", "0"),
         *(f"--exclude={name}" for name in request["driver_libraries"]),
@@ -55,8 +57,17 @@ def main(request: Request) -> None:
     write_report(describe(wheel.pack(mount("out") / "wheel")))
 
 
-def _collect_outsiders(root: Path, outside: Collection[str], folder: Path) -> list[Path]:
-    """Put a stripped copy of each toolchain library that auditwheel must bundle in `folder`."""
+def _folders_of_image() -> list[Path]:
+    prefixes = [*os.environ.get("CMAKE_PREFIX_PATH", "").split(":"), "/usr/local", "/usr"]
+    below = ("lib64", "lib/x86_64-linux-gnu", "lib")
+    named = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+    return named + [Path(prefix, name) for prefix in prefixes if prefix for name in below]
+
+
+def _collect_outsiders(
+    root: Path, outside: Collection[str], sources: list[Path], folder: Path
+) -> list[Path]:
+    """Put a stripped copy of each library in `sources` that auditwheel must bundle in `folder`."""
     folder.mkdir()
     elves = find_elves(root)
     known = {*outside, *(path.name for path in elves)}
@@ -67,7 +78,7 @@ def _collect_outsiders(root: Path, outside: Collection[str], folder: Path) -> li
             if name in known or name.startswith("libpython"):
                 continue
             known.add(name)
-            places = [prefix / "lib" / name for prefix in mounted("sdk", "toolchain")]
+            places = [source / name for source in sources]
             if not (original := next(filter(Path.exists, places), None)):
                 fail(f"{user} needs {name}, which is in neither the wheel nor the toolchain.")
             originals.append(original.resolve())

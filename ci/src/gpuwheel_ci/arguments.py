@@ -1,0 +1,35 @@
+"""The arguments that the functions share, with their help."""
+
+from typing import Annotated
+
+import dagger
+from dagger import Doc, Ignore
+
+# Dagger applies these on the caller's machine. git's index stays, to say which files are tracked.
+_NEVER_UPLOADED = [
+    "dist",
+    *(f"**/{name}" for name in ("__pycache__", ".venv", ".tox", ".nox", "node_modules")),
+    *(f"**/.{name}_cache" for name in ("mypy", "pytest", "ruff")),
+    *(f"**/.git/**/{name}" for name in ("objects", "lfs", "logs", "hooks", "config")),
+]
+
+Source = Annotated[
+    dagger.Directory | None,
+    Doc("The project's folder, such as `.`, or a git URL. Default: what gpuwheel's config names."),
+    Ignore(_NEVER_UPLOADED),
+]
+Release = Annotated[
+    str | None, Doc("In place of --source: name==version, or an sdist's URL with #sha256=HASH.")
+]
+Backends = Annotated[
+    list[str] | None, Doc("vulkan or cpu; use commas for several. Default: the config's.")
+]
+Backend = Annotated[str | None, Doc("vulkan or cpu. Default: the config's.")]
+Pythons = Annotated[
+    list[str] | None, Doc("The Pythons to build for and test on, such as 3.10,3.14. Default: 3.12.")
+]
+Python = Annotated[str | None, Doc("The Python to build for. Default: 3.12.")]
+Defines = Annotated[list[str] | None, Doc("A CMake define, as NAME=VALUE. Repeat it for several.")]
+Wheel = Annotated[
+    dagger.File | None, Doc("A wheel that was built earlier. Default: build one from the source.")
+]

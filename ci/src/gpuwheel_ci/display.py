@@ -1,0 +1,58 @@
+"""Shows a build in Dagger's own display."""
+
+import io
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from dagger import telemetry
+from opentelemetry import baggage, propagate, trace
+from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
+from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
+from rich.console import Console
+
+from gpuwheel import Activity, Plan, Reporter
+
+
+class Spans(Reporter):
+    """Gives each step a line of its own, with Dagger's calls folded below it."""
+
+    @contextmanager
+    def activity(self, target: str, stage: str, name: str) -> Iterator[Activity]:
+        label = " ".join(dict.fromkeys(f"{target} {stage} {name}".split()))
+        with telemetry.get_tracer().start_as_current_span(label, record_exception=False):
+            yield Activity()
+
+    def planned(self, plan: Plan) -> None:
+        say(f"{plan.project.name} from {plan.source.name}\n")
+
+
+def rendered(draw: Callable[[Console], object]) -> str:
+    """Return what `draw` prints."""
+    text = io.StringIO()
+    draw(Console(file=text, width=100, markup=False, highlight=False, emoji=False))
+    return text.getvalue()
+
+
+def say(text: str) -> None:
+    """Write to the caller's terminal. Dagger folds away what a function that passes has printed.
+
+    It keeps the log of the command's own span, whose ID it hands down as baggage.
+    """
+    given = {name.lower(): os.environ.get(name, "") for name in ("BAGGAGE", "TRACEPARENT")}
+    context = propagate.extract(given)
+    if not (span := baggage.get_baggage("global-logs-span", context)):
+        print(text, end="")
+        return
+    own = trace.get_current_span(context).get_span_context()
+    command = trace.SpanContext(own.trace_id, int(str(span), 16), True, own.trace_flags)
+    provider = LoggerProvider(shutdown_on_exit=False)
+    provider.add_log_record_processor(SimpleLogRecordProcessor(OTLPLogExporter()))
+    provider.get_logger("gpuwheel").emit(
+        timestamp=time.time_ns(),
+        body=text,
+        context=trace.set_span_in_context(trace.NonRecordingSpan(command)),
+    )
+    provider.shutdown()

@@ -1,0 +1,265 @@
+"""The module's functions. Each hands its arguments to the library.
+
+dagger.json turns Dagger's cache of function results off: a source may be a branch, and a summary
+has to be shown each time. The steps below a function are cached all the same.
+"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import dagger
+from dagger import Doc, dag, function, object_type
+
+from gpuwheel import BuildRecord, network
+from gpuwheel.cli.summary import print_plan, print_summary, print_wheel_tests
+from gpuwheel.output import read_record, with_log_beside, write_record
+from gpuwheel.partial import check_alone, examine, find_step, product, stage_named
+from gpuwheel.pipeline import build_plan
+from gpuwheel.shells import ENTER, before_running
+from gpuwheel_ci.arguments import (
+    Backend,
+    Backends,
+    Defines,
+    Python,
+    Pythons,
+    Release,
+    Source,
+    Wheel,
+)
+from gpuwheel_ci.display import Spans, rendered, say
+from gpuwheel_ci.request import DIST, LOGS, BuildError, Request, open_engine, plain_errors
+
+
+@object_type
+class Gpuwheel:
+    """Build Python wheels with GPU code, and prove that they compute."""
+
+    channel_alias: Annotated[
+        dagger.Secret | None, Doc("A server with a conda-forge folder, as env://VARIABLE.")
+    ] = None
+    index_url: Annotated[
+        dagger.Secret | None, Doc("A Python package index, as env://VARIABLE.")
+    ] = None
+    proxy: Annotated[
+        dagger.Secret | None, Doc("A proxy in place of the engine's own, as env://VARIABLE.")
+    ] = None
+    no_proxy: Annotated[str | None, Doc("The hosts that are reached without that proxy.")] = None
+    ca_file: Annotated[dagger.File | None, Doc("A bundle of CA certificates to trust.")] = None
+
+    @function
+    async def build(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backends = None,
+        python: Pythons = None,
+        define: Defines = None,
+        allow_failure: Annotated[
+            bool, Doc("Return the records of a failed build too. `verdict` then fails on them.")
+        ] = False,
+    ) -> dagger.Directory:
+        """Build, repair, check and smoke-test wheels. Add `export --path=dist` to get them."""
+        with plain_errors():
+            request = await self._request(source, release, backend, python, define)
+            engine, plan = await request.plan()
+            built = await build_plan(engine, plan, output=DIST, logs=LOGS, reporter=Spans())
+            records = [with_log_beside(record, DIST) for record in built]
+            for record in records:
+                write_record(record, DIST)
+        if not (allow_failure or all(record.status == "passed" for record in records)):
+            raise BuildError(
+                _summary(records)
+                + "\nThe record is still in the engine. This brings it to dist/:\n"
+                + f"    {request.command('--allow-failure', 'export', '--path=dist')}"
+            )
+        if not allow_failure:
+            say(f"{_summary(records)}\nTo get the wheels, add `export --path=dist`:\n")
+            say(f"    {request.command('export', '--path=dist')}\n")
+        else:
+            say(_summary(records))
+        return await dag.current_module().workdir(str(DIST)).sync()
+
+    @function
+    async def verdict(
+        self, dist: Annotated[dagger.Directory, Doc("What `build --allow-failure` returned.")]
+    ) -> str:
+        """Fail unless every build record in a folder has passed."""
+        await dist.filter(include=["*.record.json"]).export(str(DIST))
+        with plain_errors():
+            records = [read_record(path) for path in sorted(DIST.glob("*.record.json"))]
+        if not records:
+            raise BuildError("The folder has no build record.")
+        if any(record.status != "passed" for record in records):
+            raise BuildError(_summary(records))
+        return f"Passed: {', '.join(record.target.backend for record in records)}\n"
+
+    @function
+    async def plan(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backends = None,
+        python: Pythons = None,
+        define: Defines = None,
+        as_json: Annotated[bool, Doc("Return the plan as JSON.")] = False,
+    ) -> str:
+        """Show what a build would do, without installing or compiling anything."""
+        with plain_errors():
+            _, plan = await (await self._request(source, release, backend, python, define)).plan()
+        if as_json:
+            return network.redact(plan.model_dump_json(indent=1))
+        return rendered(lambda console: print_plan(plan, console))
+
+    @function
+    async def toolchain(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Python = None,
+    ) -> dagger.Container:
+        """A container with the locked compilers and SDK, and the source in /src."""
+        request = await self._request(source, release, backend, python, None)
+        return await _container(request, "toolchain", None)
+
+    @function
+    async def deps(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        define: Defines = None,
+    ) -> dagger.Directory:
+        """ggml's backends, compiled: a folder of plugins or object files for each."""
+        return await _product(await self._request(source, release, backend, None, define), "deps")
+
+    @function
+    async def wheel(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Python = None,
+        define: Defines = None,
+    ) -> dagger.Directory:
+        """The wheel as the project's own build backend made it, before repair."""
+        request = await self._request(source, release, backend, python, define)
+        return await _product(request, "wheel")
+
+    @function
+    async def repair(
+        self,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Python = None,
+        define: Defines = None,
+    ) -> dagger.Directory:
+        """The repaired wheel, before any check or test."""
+        request = await self._request(source, release, backend, python, define)
+        return await _product(request, "repair")
+
+    @function
+    async def check(
+        self,
+        wheel: Wheel = None,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Python = None,
+        define: Defines = None,
+    ) -> str:
+        """Read a wheel for faults, without running it. Fails on any that is an error."""
+        request = await self._request(source, release, backend, python, define)
+        return await _examined(request, "check", wheel)
+
+    @function
+    async def smoke(
+        self,
+        wheel: Wheel = None,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Pythons = None,
+        define: Defines = None,
+    ) -> str:
+        """Check a wheel, install it and run the source's smoke tests, on a GPU if there is one."""
+        request = await self._request(source, release, backend, python, define)
+        return await _examined(request, "smoke", wheel)
+
+    @function
+    async def shell(
+        self,
+        stage: Annotated[
+            str, Doc("toolchain, configure, deps, wheel, repair, check or smoke.")
+        ] = "wheel",
+        step: Annotated[
+            str | None, Doc("One of that stage's steps. Default: its main one.")
+        ] = None,
+        source: Source = None,
+        release: Release = None,
+        backend: Backend = None,
+        python: Python = None,
+        define: Defines = None,
+    ) -> dagger.Container:
+        """Build up to a stage, and open a terminal in it with its command at hand."""
+        request = await self._request(source, release, backend, python, define)
+        return (await _container(request, stage, step)).terminal()
+
+    async def _request(
+        self,
+        source: dagger.Directory | None,
+        release: str | None,
+        backend: str | list[str] | None,
+        python: str | list[str] | None,
+        define: list[str] | None,
+    ) -> Request:
+        """Set the variables that gpuwheel reads its mirrors from, and gather the rest."""
+        proxy = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        for names, secret in [
+            ((network.CHANNEL_VARIABLE,), self.channel_alias),
+            (("PIP_INDEX_URL",), self.index_url),
+            (proxy, self.proxy),
+        ]:
+            if secret:
+                os.environ.update(dict.fromkeys(names, (await secret.plaintext()).strip()))
+        if self.no_proxy:
+            os.environ.update(no_proxy=self.no_proxy, NO_PROXY=self.no_proxy)
+        if self.ca_file:
+            await self.ca_file.export(file := str(Path("certificates.pem").absolute()))
+            os.environ["SSL_CERT_FILE"] = file
+        return Request(source, release, _listed(backend), _listed(python), define or [])
+
+
+async def _container(request: Request, stage: str, name: str | None) -> dagger.Container:
+    with plain_errors():
+        stage = stage_named(stage)
+        engine, plan = await request.plan()
+        step = await find_step(engine, plan, stage, name, LOGS, Spans())
+        return await engine.container(await before_running(engine, step), ENTER)
+
+
+async def _product(request: Request, stage: str) -> dagger.Directory:
+    with plain_errors():
+        engine, plan = await request.plan()
+        return await engine.directory(await product(engine, plan, stage, LOGS, Spans()))
+
+
+async def _examined(request: Request, stage: str, wheel: dagger.File | None) -> str:
+    with plain_errors():
+        path = Path(await wheel.export(str(DIST / await wheel.name()))) if wheel else None
+        if path and stage == "check":
+            wheels = [await check_alone(open_engine(), path, request.backends, LOGS, Spans())]
+        else:
+            engine, plan = await request.plan()
+            wheels = await examine(engine, plan, stage, path, LOGS, Spans())
+    return rendered(lambda console: print_wheel_tests(wheels, console))
+
+
+def _listed(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _summary(records: list[BuildRecord]) -> str:
+    return rendered(lambda console: print_summary(records, DIST, console, console))

@@ -1,0 +1,111 @@
+"""From a function's arguments to a plan on the module's engine."""
+
+import csv
+import dataclasses
+import io
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagger
+from dagger import dag
+from dagger.mod._exceptions import FunctionError
+
+from gpuwheel import Config, GpuwheelError, Plan, UsageError
+from gpuwheel.cli.summary import print_error, print_step_failure
+from gpuwheel.engines.dagger.engine import DaggerEngine
+from gpuwheel.engines.dagger.session import ModuleSession, engine_errors
+from gpuwheel.job import StepFailedError
+from gpuwheel.network import redact
+from gpuwheel.planning import make_plan
+from gpuwheel.settings import find_settings
+from gpuwheel.sources.spec import Folder, Git
+from gpuwheel_ci.checkouts import check_out
+from gpuwheel_ci.display import Spans, rendered, say
+
+#: The module's own repository, of which dagger.json says what is here.
+REPOSITORY = Path(__file__).parents[3]
+#: A function cannot ask for a volume. The Python runtime mounts one here, which outlives the call.
+CACHE = Path.home() / ".cache/uv/gpuwheel"
+LOGS, DIST = Path("logs"), Path("dist")
+
+
+class BuildError(FunctionError):
+    """What the caller is shown. The SDK adds a traceback to any other kind of exception."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the caller asked for."""
+
+    source: dagger.Directory | None
+    release: str | None
+    backends: list[str]
+    pythons: list[str]
+    defines: list[str]
+
+    async def plan(self) -> tuple[DaggerEngine, Plan]:
+        """Read the source, and plan its build."""
+        if self.source and self.release:
+            raise UsageError("Both --source and --release were given.", "Give one of them.")
+        options = Config.from_options(self.backends, self.pythons, self.defines)
+        engine, reporter = open_engine(), Spans()
+        folder, origin = Path("source").absolute(), {}
+        with reporter.activity("", "source", ""), engine_errors():
+            if self.source:
+                await check_out(self.source, folder)
+            base = folder if self.source else Path.cwd() if self.release else REPOSITORY
+            settings = find_settings(self.release, None, base)
+            if isinstance(spec := settings.spec, Git):  # The function's container has no git.
+                ref = dag.git(spec.url).ref(spec.ref or "HEAD")
+                await ref.tree(discard_git_dir=True).export(str(clone := folder.with_name("clone")))
+                name = redact(f"git+{spec.url}@{spec.ref or 'HEAD'}")
+                origin = {"kind": "git", "name": name, "commit": await ref.commit()}
+                settings = dataclasses.replace(settings, spec=Folder(clone))
+            plan = await make_plan(engine, settings, options, cache=CACHE, output=base / DIST)
+        name = plan.source.name.replace(f"{folder}/", "").replace(str(folder), "--source")
+        origin.setdefault("name", name)
+        config_file = plan.config_file and Path(os.path.relpath(plan.config_file, base))
+        changes = {"source": plan.source.model_copy(update=origin), "config_file": config_file}
+        reporter.planned(plan := plan.model_copy(update=changes))
+        if not (self.source or self.release):
+            say("That is gpuwheel's own example. For your project, add --source=.\n")
+        return engine, plan
+
+    def command(self, *chain: str) -> str:
+        """Return the call as it was typed. Dagger does not tell a function the source's path."""
+        options = {
+            "release": [self.release] if self.release else [],
+            "backend": [",".join(self.backends)] if self.backends else [],
+            "python": [",".join(self.pythons)] if self.pythons else [],
+            "define": list(map(_as_cell, self.defines)),
+        }
+        words = [f"--{name}={value}" for name, values in options.items() for value in values]
+        source = ["--source=."] if self.source else []
+        return shlex.join(["dagger", "call", "build", *source, *words, *chain])
+
+
+def _as_cell(text: str) -> str:
+    """Dagger reads the value of a list's flag as a line of CSV."""
+    csv.writer(line := io.StringIO(), lineterminator="").writerow([text])
+    return line.getvalue()
+
+
+def open_engine() -> DaggerEngine:
+    """Return the engine that this function runs on."""
+    return DaggerEngine(ModuleSession(dag), CACHE)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn gpuwheel's errors into the messages that its own command line prints."""
+    try:
+        yield
+    except StepFailedError as error:
+        failed = error
+        raise BuildError(rendered(lambda out: print_step_failure(failed, out))) from None
+    except GpuwheelError as error:
+        raised = error
+        raise BuildError(rendered(lambda out: print_error(raised, out))) from None

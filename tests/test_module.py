@@ -1,0 +1,156 @@
+"""The Dagger module. Its types load with no engine; calling it needs a real one."""
+
+import json
+import shutil
+import subprocess
+import tomllib
+import uuid
+
+import pytest
+from dagger.mod._converter import to_typedef
+
+from daggering import DAGGER
+from driving import REPOSITORY, Cli, commit_all, git, replace_in, write_files
+from gpuwheel import Config
+from gpuwheel.smoke_files import select_smoke_files
+from gpuwheel_ci import Gpuwheel
+from gpuwheel_ci.request import Request
+
+MAIN = Gpuwheel.__dagger_module__.get_object("Gpuwheel")
+WHEEL = "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_x86_64.whl"
+#: The flags of `dagger call` itself, which no argument may be called.
+DAGGERS_OWN = {"output", "json", "mod", "debug", "verbose", "quiet", "silent", "progress", "help"}
+
+
+@pytest.fixture
+def dagger(saxpy):
+    """Dagger's command line, in another project's folder."""
+    if not DAGGER:
+        pytest.skip("the dagger command is not installed")
+    return Cli(saxpy, [DAGGER, "--progress=plain", "-m", REPOSITORY])
+
+
+def test_every_function_and_argument_has_a_dagger_type_and_help():
+    stages = {"toolchain", "deps", "wheel", "repair"}
+    assert {"build", "plan", "check", "smoke", "shell", *stages} <= set(MAIN.functions)
+    for name, function in [*MAIN.functions.items(), ("", MAIN.get_constructor())]:
+        assert function.doc, name
+        assert to_typedef(function.return_type)
+        for argument in function.parameters.values():
+            assert argument.doc, (name, argument.name)
+            assert to_typedef(argument.resolved_type)
+            assert argument.name not in DAGGERS_OWN
+    returned = {MAIN.functions[name].return_type.__name__ for name in stages}
+    assert returned == {"Container", "Directory"}
+
+
+async def test_dagger_json_includes_all_that_the_library_and_its_own_config_read(engine, tmp_path):
+    included = json.loads((REPOSITORY / "dagger.json").read_text())["include"]
+    for name in (name for name in included if not name.startswith("!")):
+        copy = shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy
+        copy(REPOSITORY / name, tmp_path / name)
+    subprocess.run(["uv", "build", "--quiet", "--wheel", tmp_path], check=True)
+    file = tmp_path / "pyproject.toml"
+    config = Config.parse(tomllib.loads(file.read_text())["tool"]["gpuwheel"], "")
+    files = await select_smoke_files(engine, config.smoke, await engine.create({}), file)
+    assert await engine.paths(files) == ["examples/llama-cpp-python/generate.py"]
+
+
+def test_the_command_that_is_offered_can_be_pasted():
+    request = Request(None, "a==1", ["vulkan", "cpu"], [], ["A=b c", 'B=x,"y"'])
+    assert request.command("export") == (
+        "dagger call build --release=a==1 --backend=vulkan,cpu"
+        """ '--define=A=b c' '--define="B=x,""y\"\"\"' export"""
+    )
+
+
+@pytest.mark.dagger
+def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files(dagger, saxpy):
+    write_files(saxpy, {".gitignore": "*.log\n", "tracked.log": "", "junk.log": "", "new": ""})
+    commit_all(saxpy)
+    git(saxpy, "add", "--force", "tracked.log")
+    result = dagger.run("call", "build", "--source=.", "--backend=Vulkan", "export", "--path=dist")
+    assert result.returncode == 0, result.stderr
+    (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
+    local = Cli(saxpy.parent).build(saxpy, "-b", "vulkan")
+    assert record["source"]["tree"] == local.record["source"]["tree"]
+    assert (saxpy / "dist" / WHEEL).read_bytes() == local.wheel.read_bytes()
+
+    shown = dagger.run("call", "build", "--source=.", "--backend=vulkan")
+    text = shown.stdout + shown.stderr
+    assert "saxpy from --source\n" in text
+    assert "computed on llvmpipe" in text
+    assert "dagger call build --source=. --backend=vulkan export --path=dist\n" in text
+
+    checked = dagger.run("call", "check", f"--wheel=dist/{WHEEL}")
+    assert "no findings" in checked.stdout, checked.stderr
+    smoked = dagger.run("call", "smoke", f"--wheel=dist/{WHEEL}", "--source=.", "--backend=vulkan")
+    assert "computed on llvmpipe" in smoked.stdout, smoked.stderr
+
+
+@pytest.mark.dagger
+def test_without_a_source_the_output_names_our_own_example(dagger):
+    result = dagger.run("call", "plan")
+    assert "llama-cpp-python==0.3.36" in result.stdout
+    assert "For your project, add --source=." in result.stdout + result.stderr
+
+
+@pytest.mark.dagger
+def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
+    dagger, saxpy, cold_cache, tmp_path
+):
+    name = f"oops{uuid.uuid4().hex}"
+    replace_in(saxpy / "src/vulkan.cpp", "VkInstance instance;", f"VkInstance instance = {name};")
+    bare = dagger.run("call", "build", "--source=.", "--backend=vulkan")
+    assert bare.returncode == 1
+    assert f"error: '{name}' was not declared" in bare.stderr
+    assert "Traceback" not in bare.stderr
+
+    script = "dist=$(build --source . --backend vulkan --allow-failure)"
+    result = dagger.run("-c", f"{script}; $dist | export dist; verdict $dist")
+    assert result.returncode == 1
+    record = "dist/saxpy-vulkan-linux-x86_64.record.json"
+    assert f"gpuwheel reproduce {record}" in result.stderr
+    log = json.loads((saxpy / record).read_text())["failure"]["log"]
+    assert "ninja: build stopped" in (saxpy / log).read_text()
+
+    laptop = Cli(shutil.copytree(saxpy, tmp_path / "elsewhere"))
+    empty = cold_cache(toolchains=False)
+    again = laptop.run("reproduce", record, "--shell", typed="pwd\n", GPUWHEEL_CACHE_DIR=empty)
+    assert again.stdout == "\nReproduced: the same error in the step 'wheel 3.12'.\n/build/cmake\n"
+
+
+@pytest.mark.dagger
+@pytest.mark.parametrize(
+    ("chain", "expected"),
+    [
+        ("toolchain with-exec --args=glslc,--version stdout", "shaderc"),
+        ("wheel entries", "saxpy-1.2.3-py3-none-linux_x86_64.whl"),
+        ("repair entries", WHEEL),
+    ],
+)
+def test_a_stage_can_be_chained(dagger, chain, expected):
+    stage, *rest = chain.split()
+    result = dagger.run("call", stage, "--source=.", "--backend=vulkan", *rest)
+    assert expected in result.stdout, result.stderr
+
+
+@pytest.mark.dagger
+def test_deps_returns_ggmls_backends(dagger, tinyggml):
+    result = dagger.run(
+        "call", "deps", f"--source={tinyggml}", "--backend=cpu", "glob", "--pattern=*/*"
+    )
+    assert "ggml-cpu/libggml-cpu" in result.stdout, result.stderr
+
+
+@pytest.mark.dagger
+def test_an_index_is_a_secret_and_bad_input_is_a_message(dagger, saxpy):
+    replace_in(saxpy / "pyproject.toml", "scikit-build-core>=0.10", f"absent-{uuid.uuid4().hex}")
+    index = {"INDEX": "http://me:hunter2@127.0.0.1:9/simple"}
+    arguments = ("call", "--index-url=env://INDEX", "build", "--source=.")
+    result = dagger.run(*arguments, "--backend=cpu", **index)
+    assert (result.returncode, "hunter2" in result.stdout + result.stderr) == (1, False)
+    assert "@127.0.0.1:9/simple" in result.stderr
+    result = dagger.run(*arguments, "--backend=vulcan", **index)
+    assert (result.returncode, "Did you mean 'vulkan'?" in result.stderr) == (1, True)
+    assert "Traceback" not in result.stderr
