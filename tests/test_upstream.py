@@ -7,7 +7,7 @@ import pytest
 
 from driving import REPOSITORY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(4 * 3600)]
 
 
 def test_llama_cpp_python_generates_on_vulkan_and_falls_back_to_the_cpu(cli, tmp_path):

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import dagger
-from dagger import Doc, Ignore
+from dagger import DefaultPath, Doc, Ignore
 
 # Dagger applies these on the caller's machine. git's index stays, to say which files are tracked.
 _NEVER_UPLOADED = [
@@ -14,8 +14,10 @@ _NEVER_UPLOADED = [
 ]
 
 Source = Annotated[
-    dagger.Directory | None,
-    Doc("The project's folder, such as `.`, or a git URL. Default: what gpuwheel's config names."),
+    dagger.Directory,
+    Doc("The project's folder, such as `.`, or a git URL. Default: gpuwheel's own example."),
+    # This is the module's repository. With None, Dagger 0.21.8 fails to apply the patterns.
+    DefaultPath("."),
     Ignore(_NEVER_UPLOADED),
 ]
 Release = Annotated[

@@ -28,7 +28,15 @@ from gpuwheel_ci.arguments import (
     Wheel,
 )
 from gpuwheel_ci.display import Spans, rendered, say
-from gpuwheel_ci.request import DIST, LOGS, BuildError, Request, open_engine, plain_errors
+from gpuwheel_ci.request import (
+    DIST,
+    LOGS,
+    BuildError,
+    Request,
+    is_own_repository,
+    open_engine,
+    plain_errors,
+)
 
 
 @object_type
@@ -50,7 +58,7 @@ class Gpuwheel:
     @function
     async def build(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backends = None,
         python: Pythons = None,
@@ -69,12 +77,12 @@ class Gpuwheel:
                 write_record(record, DIST)
         if not (allow_failure or all(record.status == "passed" for record in records)):
             raise BuildError(
-                _summary(records)
-                + "\nThe record is still in the engine. This brings it to dist/:\n"
+                f"The build failed.\n{_summary(records)}"
+                + "\nThe record and the log are still in the engine. This brings them to dist/:\n"
                 + f"    {request.command('--allow-failure', 'export', '--path=dist')}"
             )
         if not allow_failure:
-            say(f"{_summary(records)}\nTo get the wheels, add `export --path=dist`:\n")
+            say(f"{_summary(records)}\nThe wheels reach this machine only with `export`:\n")
             say(f"    {request.command('export', '--path=dist')}\n")
         else:
             say(_summary(records))
@@ -91,13 +99,13 @@ class Gpuwheel:
         if not records:
             raise BuildError("The folder has no build record.")
         if any(record.status != "passed" for record in records):
-            raise BuildError(_summary(records))
+            raise BuildError(f"The build failed.\n{_summary(records)}")
         return f"Passed: {', '.join(record.target.backend for record in records)}\n"
 
     @function
     async def plan(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backends = None,
         python: Pythons = None,
@@ -114,7 +122,7 @@ class Gpuwheel:
     @function
     async def toolchain(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backend = None,
         python: Python = None,
@@ -126,7 +134,7 @@ class Gpuwheel:
     @function
     async def deps(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backend = None,
         define: Defines = None,
@@ -137,7 +145,7 @@ class Gpuwheel:
     @function
     async def wheel(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backend = None,
         python: Python = None,
@@ -150,7 +158,7 @@ class Gpuwheel:
     @function
     async def repair(
         self,
-        source: Source = None,
+        source: Source,
         release: Release = None,
         backend: Backend = None,
         python: Python = None,
@@ -163,8 +171,8 @@ class Gpuwheel:
     @function
     async def check(
         self,
+        source: Source,
         wheel: Wheel = None,
-        source: Source = None,
         release: Release = None,
         backend: Backend = None,
         python: Python = None,
@@ -177,8 +185,8 @@ class Gpuwheel:
     @function
     async def smoke(
         self,
+        source: Source,
         wheel: Wheel = None,
-        source: Source = None,
         release: Release = None,
         backend: Backend = None,
         python: Pythons = None,
@@ -191,13 +199,13 @@ class Gpuwheel:
     @function
     async def shell(
         self,
+        source: Source,
         stage: Annotated[
             str, Doc("toolchain, configure, deps, wheel, repair, check or smoke.")
         ] = "wheel",
         step: Annotated[
             str | None, Doc("One of that stage's steps. Default: its main one.")
         ] = None,
-        source: Source = None,
         release: Release = None,
         backend: Backend = None,
         python: Python = None,
@@ -209,7 +217,7 @@ class Gpuwheel:
 
     async def _request(
         self,
-        source: dagger.Directory | None,
+        source: dagger.Directory,
         release: str | None,
         backend: str | list[str] | None,
         python: str | list[str] | None,
@@ -229,7 +237,8 @@ class Gpuwheel:
         if self.ca_file:
             await self.ca_file.export(file := str(Path("certificates.pem").absolute()))
             os.environ["SSL_CERT_FILE"] = file
-        return Request(source, release, _listed(backend), _listed(python), define or [])
+        given = None if await is_own_repository(source) else source
+        return Request(given, release, _listed(backend), _listed(python), define or [])
 
 
 async def _container(request: Request, stage: str, name: str | None) -> dagger.Container:

@@ -40,6 +40,7 @@ class BuildError(FunctionError):
 class Request:
     """What the caller asked for."""
 
+    #: None for the module's own repository, which is here already.
     source: dagger.Directory | None
     release: str | None
     backends: list[str]
@@ -85,6 +86,14 @@ class Request:
         words = [f"--{name}={value}" for name, values in options.items() for value in values]
         source = ["--source=."] if self.source else []
         return shlex.join(["dagger", "call", "build", *source, *words, *chain])
+
+
+async def is_own_repository(source: dagger.Directory) -> bool:
+    """Tell the default source from one that the caller gave."""
+    ours = (REPOSITORY / "pyproject.toml").read_bytes().decode()
+    return await source.exists("pyproject.toml") and (
+        await source.file("pyproject.toml").contents() == ours
+    )
 
 
 def _as_cell(text: str) -> str:

@@ -1,8 +1,6 @@
 """The `host` engine: plain processes in the locked toolchain, with no isolation."""
 
-import os
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from gpuwheel import machine, network
 from gpuwheel.engines.embedded import EmbeddedEngine, Workspace, step_environment
 from gpuwheel.engines.process import Command
 from gpuwheel.engines.protocol import Capabilities
+from gpuwheel.engines.tether import tethered
 from gpuwheel.engines.values import Environment, Step
 from gpuwheel.errors import UsageError
 
@@ -45,14 +44,8 @@ class HostEngine(EmbeddedEngine):
 
     async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
         places = {name: str(folder) for name, folder in workspace.places.items()}
-        tether = [
-            sys.executable,
-            "-EP",
-            str(Path(__file__).with_name("tether.py")),
-            str(os.getpid()),
-        ]
         return Command(
-            [*tether, *(word.format_map(places) for word in argv)],
+            tethered([word.format_map(places) for word in argv]),
             step_environment(step, places, network.ca_file()),
             workspace.places[step.workdir],
         )

@@ -10,11 +10,17 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+def tethered(argv: Sequence[str]) -> list[str]:
+    """Return the command that runs `argv` tied to this process."""
+    return [sys.executable, "-EP", __file__, str(os.getpid()), *argv]
 
 
 def main(parent: int, argv: list[str]) -> int:

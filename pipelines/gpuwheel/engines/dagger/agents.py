@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -114,7 +115,7 @@ class Agents:
         while self._session.follows_steps:
             await anyio.sleep(min(1 + (time.monotonic() - start) / 10, _LONGEST_PAUSE))
             follower = self._shared(await self.add(await self.bare(), "follow", None))
-            words = [f"{self._session.name}-{name}", str(events.offset)]
+            words = [f"{self._session.name}-{name}", str(events.offset), uuid.uuid4().hex]
             look = follower.with_exec([*START, *words], redirect_stdout="/events")
             events.tell(await look.file("/events").contents())
 

@@ -20,7 +20,6 @@ from gpuwheel.engines.dagger.bootstrap import PLATFORM
 from gpuwheel.engines.dagger.session import Session, engine_errors
 from gpuwheel.engines.dagger.trees import DaggerTrees
 from gpuwheel.engines.protocol import SHELL, SILENT, Capabilities, Monitor, Outcome
-from gpuwheel.engines.store import EPOCH
 from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
 from gpuwheel.errors import DownloadError, EngineError, UsageError
 from gpuwheel.frozen import digest_of
@@ -153,12 +152,12 @@ class DaggerEngine(DaggerTrees):
             root = await self.directory(step.root)
             container = self._dag.container(platform=PLATFORM).with_rootfs(root)
         names = sorted(step.mounts)
-        mounts = await gather(self.directory(step.mounts[name]) for name in names)
+        mounts = await gather(
+            (self._to_build_in if name in step.writable else self.directory)(step.mounts[name])
+            for name in names
+        )
         empty = dict.fromkeys((*step.scratch, OUT, TMP), self._dag.directory())
         for name, directory in (dict(zip(names, mounts, strict=True)) | empty).items():
-            # An upload's times are hashes. A half-built tree keeps its own, for ninja's sake.
-            if name in step.writable and step.mounts[name].digest not in self._remote:
-                directory = directory.with_timestamps(EPOCH)
             if copy:
                 container = container.with_directory(f"/{name}", directory)
             else:

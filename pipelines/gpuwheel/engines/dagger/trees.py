@@ -14,7 +14,7 @@ from gpuwheel.concurrency import Once, gather
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agents import START, Agents
 from gpuwheel.engines.dagger.session import Session, engine_errors
-from gpuwheel.engines.store import Entry, Manifest
+from gpuwheel.engines.store import EPOCH, Entry, Manifest
 from gpuwheel.engines.trees import StoredTrees
 from gpuwheel.engines.values import Tree
 from gpuwheel.frozen import digest_of
@@ -86,6 +86,17 @@ class DaggerTrees(StoredTrees):
     async def export(self, tree: Tree, folder: Path) -> None:
         await self._download(tree, lambda _: True)
         await super().export(tree, folder)
+
+    async def _to_build_in(self, tree: Tree) -> dagger.Directory:
+        """Return a tree with the times that make and ninja see on the other engines."""
+        if tree.digest in self._remote:  # A half-built tree keeps its own.
+            return self._remote[tree.digest]
+        files = await self._manifest(tree)
+        links = {path: entry for path, entry in files.items() if entry.kind == "link"}
+        # Dagger 0.21.8 follows links when it sets times, and fails on one that dangles.
+        plain = self._hold({path: entry for path, entry in files.items() if path not in links})
+        timed = (await self.directory(plain)).with_timestamps(EPOCH)
+        return timed.with_directory(".", await self.directory(self._hold(links)))
 
     def _hold_directory(self, digest: str, directory: dagger.Directory) -> Tree:
         """Hold a large tree, which is listed only if somebody asks."""

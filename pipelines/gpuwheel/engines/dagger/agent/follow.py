@@ -6,10 +6,13 @@ from pathlib import Path
 
 from gpuwheel.engines.dagger.agent.places import SHARED
 
+_PATIENCE = 60
+
 
 def main(name: str, offset: int) -> None:
-    """Wait without end. The client cancels this when the other agent is done."""
-    while True:
+    """Wait for a while. The client cancels this when the other agent is done."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
         try:
             with Path(SHARED, f"{name}.events").open("rb") as file:
                 file.seek(offset)

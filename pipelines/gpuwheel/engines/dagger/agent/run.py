@@ -1,6 +1,7 @@
 """Runs a step. It succeeds even if the step fails, so that Dagger keeps what the step left."""
 
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -11,10 +12,9 @@ from gpuwheel.engines.dagger.agent.places import SHARED
 from gpuwheel.engines.locking import exclusive
 from gpuwheel.engines.process import stream
 from gpuwheel.engines.store import Manifest, entry_of, list_folder, remove_folder
+from gpuwheel.engines.tether import tethered
 from gpuwheel.engines.values import OUT, TMP, Step
 from gpuwheel.engines.variables import without_secrets
-
-_NOT_FOUND = 127
 
 
 async def main() -> None:
@@ -26,14 +26,10 @@ async def main() -> None:
         if step.parallel:
             cores = exclusive(Path(SHARED, "cores.lock"), journal, "another step has the cores")
             await held.enter_async_context(cores)
-        try:
-            exit_code = await stream(
-                command_of(step, step.argv, request["image"]),
-                lambda line: journal.line(without_secrets(line, step)),
-            )
-        except OSError as error:
-            journal.line(f"{error.filename}: {error.strerror}")
-            exit_code = _NOT_FOUND
+        command = command_of(step, step.argv, request["image"])
+        # Else a process that the step leaves behind would hold its output open.
+        tied = replace(command, argv=tethered(command.argv))
+        exit_code = await stream(tied, lambda line: journal.line(without_secrets(line, step)))
     # Dagger would keep these for as long as it keeps the result.
     for name in (*step.scratch, TMP) if exit_code == 0 else ():
         for child in Path("/", name).iterdir():
