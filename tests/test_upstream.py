@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from driving import REPOSITORY
+from daggering import DAGGER
+from driving import REPOSITORY, Cli
+from gpuwheel.output import read_record
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(4 * 3600)]
 
@@ -36,3 +38,15 @@ def test_two_cold_builds_of_ggml_python_give_the_same_bytes(cli, ggml_python, co
         for source in ("ggml-python==0.0.45", ggml_python)
     )
     assert first[0]["sha256"] == second[0]["sha256"]
+
+
+@pytest.mark.dagger
+@pytest.mark.skipif(not DAGGER, reason="the dagger command is not installed")
+def test_the_headline_dagger_command_builds_llama_cpp_python(tmp_path):
+    arguments = ("call", "build", "--backend=vulkan", "export", f"--path={tmp_path}")
+    result = Cli(REPOSITORY, [DAGGER]).run(*arguments)
+    assert result.returncode == 0, result.stderr[-4000:]
+    (record,) = map(read_record, tmp_path.glob("*.record.json"))
+    assert record.wheels[0].verdict.result == "computed"
+    assert record.wheels[0].name.startswith("llama_cpp_python-0.3.36+vulkan-")
+    assert (tmp_path / record.wheels[0].name).stat().st_size == record.wheels[0].size

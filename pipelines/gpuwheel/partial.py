@@ -10,7 +10,6 @@ from anyio.to_thread import run_sync
 from packaging.utils import parse_wheel_filename
 
 from gpuwheel.backends import backend_names, find_backend
-from gpuwheel.checks.wheel import describe
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import UsageError, suggest
@@ -173,6 +172,8 @@ async def _compiling(job: Job, plan: Plan, target: Target) -> Step:
 
 
 async def _given_wheel(engine: Engine, path: Path) -> Wheel:
+    from gpuwheel.checks.wheel import describe  # Slow to import, and a build never gets here.
+
     try:
         facts = await run_sync(describe, path)
     except (zipfile.BadZipFile, ValueError) as error:

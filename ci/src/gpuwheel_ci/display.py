@@ -26,7 +26,13 @@ class Spans(Reporter):
             yield Activity()
 
     def planned(self, plan: Plan) -> None:
-        say(f"{plan.project.name} from {plan.source.name}\n")
+        print(headline(plan), flush=True)  # What `say` writes is shown only at the end.
+        say(f"{headline(plan)}\n")
+
+
+def headline(plan: Plan) -> str:
+    """Name what is being built."""
+    return f"{plan.project.name} from {plan.source.name}"
 
 
 def rendered(draw: Callable[[Console], object]) -> str:

@@ -27,7 +27,7 @@ from gpuwheel_ci.arguments import (
     Source,
     Wheel,
 )
-from gpuwheel_ci.display import Spans, rendered, say
+from gpuwheel_ci.display import Spans, headline, rendered, say
 from gpuwheel_ci.request import (
     DIST,
     LOGS,
@@ -77,7 +77,7 @@ class Gpuwheel:
                 write_record(record, DIST)
         if not (allow_failure or all(record.status == "passed" for record in records)):
             raise BuildError(
-                f"The build failed.\n{_summary(records)}"
+                f"The build of {headline(plan)} failed.\n{_summary(records)}"
                 + "\nThe record and the log are still in the engine. This brings them to dist/:\n"
                 + f"    {request.command('--allow-failure', 'export', '--path=dist')}"
             )

@@ -17,7 +17,7 @@ from gpuwheel.concurrency import Once, while_running
 from gpuwheel.engines.dagger import bootstrap
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.messages import Result, Settings
-from gpuwheel.engines.dagger.session import Session
+from gpuwheel.engines.dagger.session import Session, plumbing
 from gpuwheel.engines.downloads import Downloads
 from gpuwheel.engines.protocol import SILENT, Monitor
 from gpuwheel.engines.store import Store
@@ -99,14 +99,17 @@ class Agents:
     ) -> tuple[dagger.Container, Result]:
         """Run an agent that keeps a journal called `name`, unless Dagger has its result."""
         session = await self._session.secret("session", self._session.name)
-        container = self._shared(container).with_mounted_secret(places.SESSION, session)
+        with plumbing():
+            container = self._shared(container).with_mounted_secret(places.SESSION, session)
+            container = await container.sync()
         events = _Events(monitor)
         async with while_running(lambda: self._follow(name, events)):
             done = await container.with_exec(START).sync()
-        text = await done.file(f"{places.RESULT}/result.json").contents()
-        result = Result.model_validate(json.loads(text))
-        if result.session == self._session.name:
-            events.tell((await done.file(f"{places.RESULT}/events").contents())[events.offset :])
+        with plumbing():
+            text = await done.file(f"{places.RESULT}/result.json").contents()
+            if (result := Result.model_validate(json.loads(text))).session == self._session.name:
+                text = await done.file(f"{places.RESULT}/events").contents()
+                events.tell(text[events.offset :])
         return done, result
 
     async def _follow(self, name: str, events: "_Events") -> None:

@@ -8,13 +8,16 @@ from urllib.parse import urlsplit
 
 import anyio
 import dagger
+import psutil
 from packaging.version import InvalidVersion, Version
 
+from gpuwheel.concurrency import while_running
 from gpuwheel.engines.dagger.session import Session, engine_errors
 from gpuwheel.errors import EngineError
 from gpuwheel.network import redact
 
 OLDEST_ENGINE = Version("0.21")
+_GOODBYE_SECONDS = 10
 _CLI, _RUNNER = "_EXPERIMENTAL_DAGGER_CLI_BIN", "_EXPERIMENTAL_DAGGER_RUNNER_HOST"
 _HINT = f"Start Docker or Podman, or set {_RUNNER} to an engine. docs/dagger.md has the details."
 
@@ -27,7 +30,16 @@ async def connect() -> AsyncIterator[Session]:
         # The SDK would download its own, which starts a second engine with an empty cache.
         if installed := shutil.which("dagger"):
             os.environ.setdefault(_CLI, installed)
-    stack = AsyncExitStack()
+    stack, before = AsyncExitStack(), psutil.Process().children()
+    started: list[psutil.Process] = []
+
+    async def stop_waiting() -> None:
+        # Without its engine, Dagger's command line takes five minutes to say goodbye.
+        await anyio.sleep(_GOODBYE_SECONDS)
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
     try:
         try:
             # The SDK's retries would wait without end for an engine that has died.
@@ -35,13 +47,15 @@ async def connect() -> AsyncIterator[Session]:
         except dagger.DaggerError as error:
             cause = redact(str(error).strip().splitlines()[-1].rstrip("."))
             raise EngineError(f"Could not connect to a Dagger engine: {cause}.", _HINT) from None
+        started += set(psutil.Process().children()).difference(before)
         with engine_errors():
             _require_version(await client.version())
         yield Session(client)
     finally:
         # An engine that has died fails here too, and that has been reported already.
-        with suppress(dagger.DaggerError):
-            await stack.aclose()
+        with suppress(dagger.DaggerError), anyio.CancelScope(shield=True):
+            async with while_running(stop_waiting):
+                await stack.aclose()
 
 
 async def _require_listener(address: str) -> None:

@@ -17,7 +17,7 @@ from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.command import command_of
 from gpuwheel.engines.dagger.agents import START
 from gpuwheel.engines.dagger.bootstrap import PLATFORM
-from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.engines.dagger.session import Session, cause_of, engine_errors, plumbing
 from gpuwheel.engines.dagger.trees import DaggerTrees
 from gpuwheel.engines.protocol import SHELL, SILENT, Capabilities, Monitor, Outcome
 from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
@@ -66,7 +66,8 @@ class DaggerEngine(DaggerTrees):
                 except dagger.ExecError as error:
                     raise _install_error(error) from None
                 await self._probes.get("devices", self._probe_devices)
-                tree = self._hold_directory(key, await done.directory(prefix).sync())
+                with plumbing():
+                    tree = self._hold_directory(key, await done.directory(prefix).sync())
         return Outcome(tree=tree, cached=result.session != self._session.name)
 
     async def pull(self, image: str) -> Tree:
@@ -75,7 +76,7 @@ class DaggerEngine(DaggerTrees):
                 container = await self._dag.container(platform=PLATFORM).from_(image).sync()
             except dagger.QueryError as error:
                 raise UsageError(
-                    f"Could not pull the image {image}: {str(error).partition(' [trace')[0]}.",
+                    f"Could not pull the image {image}: {cause_of(error)}.",
                     "Check `image` in the config, and log in to its registry with `docker login`.",
                 ) from None
             variables = {
@@ -98,7 +99,8 @@ class DaggerEngine(DaggerTrees):
                     if not (cached := result.session != self._session.name) or not result.exit_code:
                         break
             tree = self._hold(result.files)
-            self._remote.setdefault(tree.digest, done.directory(f"/{OUT}"))
+            if result.files:  # Else every empty mount would depend on this step.
+                self._remote.setdefault(tree.digest, done.directory(f"/{OUT}"))
             if result.exit_code == 0:
                 self._passed[key] = tree
                 return Outcome(tree=tree, cached=cached)
@@ -178,7 +180,8 @@ class DaggerEngine(DaggerTrees):
         """Dagger cannot be asked whether it has GPUs, but it refuses to run without them."""
         probe = _with_gpus(await self._agents.bare()).with_exec(["/lib64/micromamba", "--version"])
         try:
-            await probe.sync()
+            with plumbing():
+                await probe.sync()
         except dagger.QueryError:
             return
         self.capabilities = self.capabilities.model_copy(update={"devices": True})

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import dagger
 from anyio.to_thread import run_sync
+from dagger import telemetry
 
 from gpuwheel.concurrency import Once
 from gpuwheel.engines.locking import free_slot
@@ -81,7 +82,8 @@ class ModuleSession(Session):
         folder = Path(f"upload-{uuid.uuid4().hex}")
         try:
             await run_sync(lay_out, store, manifest, folder)
-            return await self.dag.current_module().workdir(str(folder)).sync()
+            with plumbing():
+                return await self.dag.current_module().workdir(str(folder)).sync()
         finally:
             remove_folder(folder)
 
@@ -106,16 +108,28 @@ def lay_out(store: Store, manifest: Manifest, folder: Path) -> None:
         Path(parent).chmod(0o755)
 
 
+def cause_of(error: dagger.QueryError) -> str:
+    """Return the engine's own words."""
+    return redact(str(error).partition(" [traceparent:")[0].strip().rstrip("."))
+
+
+@contextmanager
+def plumbing() -> Iterator[None]:
+    """Keep the calls that only prepare a step out of Dagger's display, unless it is verbose."""
+    marks = dict.fromkeys(("dagger.io/ui.internal", "dagger.io/ui.encapsulate"), True)
+    with telemetry.get_tracer().start_as_current_span("prepare", attributes=marks):
+        yield
+
+
 @contextmanager
 def engine_errors() -> Iterator[None]:
     """Put the failures of Dagger's SDK in our form."""
     try:
         yield
     except dagger.DaggerError as error:
-        cause = redact(str(error).strip().partition(" [traceparent:")[0].rstrip("."))
         if isinstance(error, dagger.QueryError):
-            raise EngineError(f"The Dagger engine reports: {cause}.") from None
+            raise EngineError(f"The Dagger engine reports: {cause_of(error)}.") from None
         raise EngineError(
-            f"The connection to the Dagger engine was lost ({cause}).",
+            "The connection to the Dagger engine was lost.",
             "Check that the engine is running, and run the same command again.",
         ) from None

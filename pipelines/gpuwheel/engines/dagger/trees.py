@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 from gpuwheel.concurrency import Once, gather
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agents import START, Agents
-from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.engines.dagger.session import Session, engine_errors, plumbing
 from gpuwheel.engines.store import EPOCH, Entry, Manifest
 from gpuwheel.engines.trees import StoredTrees
 from gpuwheel.engines.values import Tree
@@ -129,7 +129,7 @@ class DaggerTrees(StoredTrees):
         if tree.digest in self._trees:
             return
         if (rows := self.store.recall(key := digest_of("index", tree.digest))) is None:
-            with engine_errors():
+            with engine_errors(), plumbing():
                 indexer = await self._agents.add(await self._agents.bare(), "index", None)
                 indexer = indexer.with_mounted_directory(places.TREE, self._remote[tree.digest])
                 listing = indexer.with_exec(START).file(f"{places.RESULT}/files.json")
@@ -154,5 +154,5 @@ class DaggerTrees(StoredTrees):
                     script = entry.kind == "script"
                     await run_sync(lambda: self.store.add_stream(file, executable=script))
 
-        with engine_errors():
+        with engine_errors(), plumbing():
             await gather(itertools.starmap(bring, missing.items()))

@@ -1,0 +1,44 @@
+# Runs the tests that need a real Dagger engine. .ci/run has all the others.
+name: Dagger
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      _EXPERIMENTAL_DAGGER_RUNNER_HOST: tcp://127.0.0.1:1234
+      DAGGER_NO_NAG: "1"
+      DO_NOT_TRACK: "1"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@v7
+        with:
+          enable-cache: false
+      - name: Allow the local engine, which the tests compare with
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Start the engine that dagger.json names
+        run: |
+          version=$(jq -r .engineVersion dagger.json)
+          curl -fsSL https://dl.dagger.io/dagger/install.sh |
+            DAGGER_VERSION="${version#v}" BIN_DIR="$RUNNER_TEMP/bin" sh
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
+          docker run --detach --privileged --name engine --volume /var/lib/dagger \
+            --publish 127.0.0.1:1234:1234 "registry.dagger.io/engine:$version" \
+            --addr tcp://0.0.0.0:1234
+      - name: Pin an image to build in
+        run: |
+          image=$(dagger --silent core container from --address=debian:12 image-ref)
+          echo "GPUWHEEL_TEST_IMAGE=$image" >>"$GITHUB_ENV"
+      - run: uv run pytest -m "dagger and not slow"
+      - if: failure()
+        run: docker logs --tail 200 engine
