@@ -41,9 +41,10 @@ def print_summary(
     for record in records:
         if record.failure:
             path = output / record.file_name
-            rows = [("record", str(path))]
-            rows += [("reproduce", reproduce_command(record, path))] if record.failure.step else []
-            _print_failure(record.target.backend, record.failure, rows, err)
+            _print_failure(record.target.backend, record.failure, [("record", str(path))], err)
+            if record.failure.step:
+                err.print("\nTo repeat this on any machine, and with --shell to look around:")
+                err.print(f"    {_reproduce_command(record, path)}", soft_wrap=True)
 
 
 def print_reproduction(
@@ -79,8 +80,7 @@ def print_step_failure(error: StepFailedError, console: Console) -> int:
     return error.exit_code
 
 
-def reproduce_command(record: BuildRecord, path: Path) -> str:
-    """Return the line that repeats a build."""
+def _reproduce_command(record: BuildRecord, path: Path) -> str:
     engine = ["--engine", "dagger"] if record.target.image else []
     return shlex.join(["gpuwheel", "reproduce", str(path), *engine])
 

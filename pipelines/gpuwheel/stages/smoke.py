@@ -82,6 +82,8 @@ async def _run(
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
     mounts["python"] = tools.environments[python]
     mounts |= {"floor": tools.root, **tools.mounts("drivers")} if floor else {}
+    # Without the machine's own userland, the user's image is the nearest thing to it.
+    userland = "host" if job.engine.capabilities.host_root else tools.build_root
     result = await run_program(
         job,
         tools,
@@ -92,7 +94,7 @@ async def _run(
         mounts=mounts,
         # Drivers keep compiled shaders there, which on lavapipe is nearly all of the time.
         env={"XDG_CACHE_HOME": "{shaders}", **(backend.floor_env if floor else {})},
-        root="host" if not floor and job.engine.capabilities.host_root else tools.root,
+        root=tools.root if floor else userland,
         devices=not floor,
         scratch=("build",),
         caches=("shaders",),

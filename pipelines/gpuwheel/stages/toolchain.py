@@ -36,7 +36,7 @@ class Toolchain:
 
     @property
     def build_root(self) -> Tree:
-        """The root of the steps that make a wheel. Those that test it always get `root`."""
+        """The root of the steps that make a wheel. The check and the floor test keep `root`."""
         return self.image or self.root
 
     def mounts(self, *names: str) -> dict[str, Tree]:
