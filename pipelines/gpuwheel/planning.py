@@ -14,6 +14,7 @@ from gpuwheel.errors import UsageError, no_images
 from gpuwheel.frozen import Frozen
 from gpuwheel.ggml.detect import detect_ggml
 from gpuwheel.ggml.options import GgmlBuild, is_on, plan_ggml
+from gpuwheel.ggml.vocabulary import require_known
 from gpuwheel.locks import load_lock
 from gpuwheel.platforms import Platform, find_platform
 from gpuwheel.project import Project, read_project
@@ -93,6 +94,8 @@ async def plan_source(
         )
     pythons = _pythons(config.python, project, platform)
     found = await detect_ggml(engine, source.tree, config.ggml)
+    if found:
+        await require_known(engine, source.tree, config.define, found.backend_options)
     targets = []
     for backend in map(find_backend, config.backends):
         ggml = None

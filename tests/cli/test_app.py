@@ -99,6 +99,11 @@ def test_plan_explains_ggml_and_installs_nothing(cli, ggml_python):
     assert not (cli.cwd / "cache/v1/environments").exists()
 
 
+def test_an_obsolete_ggml_option_is_refused_at_planning(cli, ggml_python):
+    result = cli.run("plan", ggml_python, "-b", "cpu", "-D", "ggml_hipblas=on")
+    assert (result.returncode, "it is now GGML_HIP." in result.stderr) == (2, True)
+
+
 def test_a_path_that_the_locale_cannot_write_is_no_crash(cli, saxpy):
     folder = saxpy.rename(saxpy.with_name("prøject"))
     result = cli.run("plan", "--backend", "cpu", folder, PYTHONIOENCODING="ascii")
