@@ -44,6 +44,11 @@ class Target(Frozen):
     #: The OCI image that takes the place of our root file system, up to and including repair.
     image: str | None = None
 
+    @property
+    def loads_plugins(self) -> bool:
+        """Whether ggml's backends are libraries that repair adds, and no part of the build."""
+        return self.ggml is not None and self.ggml.found.mode == "plugins"
+
 
 class Plan(Frozen):
     """All that a build will do. Its trees belong to the engine that made it."""

@@ -2,13 +2,11 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import rattler
 from rattler.exceptions import InstallerError
-from rattler.package_streaming import PackageArchive
 
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import EngineError
@@ -18,7 +16,7 @@ async def install_packages(
     archives: Mapping[Package, Path], folder: Path, prefix: str, unpacked: Path
 ) -> None:
     """Install into `folder`, for use at the path `prefix`. Files are links into `unpacked`."""
-    records = [await _record(package, path) for package, path in archives.items()]
+    records = [_record(package, path) for package, path in archives.items()]
     try:
         await rattler.install(
             records, folder, unpacked, alternative_target_prefix=prefix, show_progress=False
@@ -34,12 +32,20 @@ async def install_packages(
             shutil.copytree(texts, folder / "conda-meta/licenses" / installed["name"])
 
 
-async def _record(package: Package, path: Path) -> rattler.RepoDataRecord:
-    archive = await PackageArchive.from_path(path)
-    with tempfile.TemporaryDirectory() as temporary:
-        index = Path(temporary, "index.json")
-        index.write_bytes(await archive.read_file("info/index.json") or b"")
-        record = rattler.PackageRecord.from_index_json(index, package.size)
-    # rattler knows an unpacked package by its name alone, unless it is given the hash.
-    record.sha256 = bytes.fromhex(package.sha256)
+def _record(package: Package, path: Path) -> rattler.RepoDataRecord:
+    # rattler 0.30's PackageArchive refuses the zip64 fields that some packages have.
+    index = rattler.IndexJson.from_package_archive(path)
+    record = rattler.PackageRecord(
+        index.name,
+        str(index.version),
+        index.build,
+        index.build_number,
+        package.channel.rpartition("/")[2],
+        noarch=index.noarch,
+        depends=index.depends,
+        python_site_packages_path=index.python_site_packages_path,
+        size=package.size,
+        # rattler knows an unpacked package by its name alone, unless it is given the hash.
+        sha256=bytes.fromhex(package.sha256),
+    )
     return rattler.RepoDataRecord(record, package.name, path.as_uri(), path.parent.as_uri())

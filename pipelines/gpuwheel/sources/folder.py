@@ -29,7 +29,7 @@ def list_files(root: Path, output: Path) -> list[str]:
     # A project that lies in an ignored folder of some other repository is not that one's.
     in_git = listed is not None and any(name in listed for name in PROJECT_FILES)
     files: list[str] = []
-    for path in _files(root, listed if in_git else None, {root / "dist"}, depth=0):
+    for path in _files(root, listed if in_git else None, root / "dist", depth=0):
         if path.parent == output and path.name.endswith(_LEFT_BY_BUILDS):
             continue
         files.append(path.relative_to(root).as_posix())
@@ -43,9 +43,7 @@ def list_files(root: Path, output: Path) -> list[str]:
     return files
 
 
-def _files(
-    folder: Path, names: list[str] | None, left_out: set[Path], depth: int
-) -> Iterator[Path]:
+def _files(folder: Path, names: list[str] | None, left_out: Path, depth: int) -> Iterator[Path]:
     if depth > MAX_DEPTH:
         raise UsageError(f"{folder} is more than {MAX_DEPTH} folders deep.", "Remove or ignore it.")
     skipped: dict[Path, bool] = {folder: False}
@@ -54,7 +52,7 @@ def _files(
         if parent not in skipped:
             skipped[parent] = (
                 is_skipped(parent.parent)
-                or parent in left_out
+                or parent == left_out
                 or parent.name in _LITTER
                 or any((parent / marker).exists() for marker in _MARKERS)
             )

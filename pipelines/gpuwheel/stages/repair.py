@@ -51,7 +51,7 @@ async def repair(
             "licenses": await select_files(job.engine, source, _LICENSE),
             **tools.compile_mounts(sdk=True),
         }
-        if deps and target.ggml and target.ggml.found.mode == "plugins":
+        if deps and target.loads_plugins:
             mounts["plugins"] = deps
         result = await run_program(
             job,

@@ -62,7 +62,7 @@ async def _run_backend(
 ) -> Result:
     tools, ggml, files = build.tools, build.target.ggml, _HOOKS[hooks] if hooks else []
     # A project that loads plugins is built with no backend, and so only once for all of them.
-    sdk = not (ggml and ggml.found.mode == "plugins")
+    sdk = not build.target.loads_plugins
     backend = {"GPUWHEEL_BACKEND": build.target.backend} if sdk else {}
     requirements = list(build.requirements)
     # A backend can only say what else it needs once it is installed.
