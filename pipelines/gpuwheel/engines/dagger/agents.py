@@ -120,7 +120,10 @@ class Agents:
             follower = self._shared(await self.add(await self.bare(), "follow", None))
             words = [f"{self._session.name}-{name}", str(events.offset), uuid.uuid4().hex]
             look = follower.with_exec([*START, *words], redirect_stdout="/events")
-            events.tell(await look.file("/events").contents())
+            try:
+                events.tell(await look.file("/events").contents())
+            except dagger.QueryError:
+                return  # The step is worth more than its progress, and the rest comes at its end.
 
     def _shared(self, container: dagger.Container) -> dagger.Container:
         return container.with_mounted_cache(

@@ -24,6 +24,9 @@ from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
 from gpuwheel.errors import DownloadError, EngineError, UsageError
 from gpuwheel.frozen import digest_of
 
+_DOWNLOADER = "gpuwheel.engines.download"
+_NEEDED_IN_AN_IMAGE = ("/lib64/ld-linux-x86-64.so.2", "/bin/sh")
+
 
 class DaggerEngine(DaggerTrees):
     """Gives steps the same paths as the `local` engine does, and so the same bytes."""
@@ -79,6 +82,11 @@ class DaggerEngine(DaggerTrees):
                     f"Could not pull the image {image}: {cause_of(error)}.",
                     "Check `image` in the config, and log in to its registry with `docker login`.",
                 ) from None
+            for path in _NEEDED_IN_AN_IMAGE:
+                if not await container.exists(path, do_not_follow_symlinks=True):
+                    raise UsageError(
+                        f"The image {image} has no {path}.", "Choose one with glibc and a shell."
+                    )
             variables = {
                 await each.name(): await each.value() for each in await container.env_variables()
             }
@@ -187,9 +195,6 @@ class DaggerEngine(DaggerTrees):
         self.capabilities = self.capabilities.model_copy(update={"devices": True})
 
 
-_DOWNLOADER = "gpuwheel.engines.download"
-
-
 def _with_gpus(container: dagger.Container) -> dagger.Container:
     # NVIDIA's hook leaves out the Vulkan driver unless it is asked for everything.
     every = container.with_env_variable("NVIDIA_DRIVER_CAPABILITIES", "all")
@@ -197,8 +202,7 @@ def _with_gpus(container: dagger.Container) -> dagger.Container:
 
 
 def _install_error(error: dagger.ExecError) -> Exception:
-    last = error.stderr.strip().rpartition("\n")[2]
-    if not last.startswith('{"error"'):
-        return EngineError(f"The Dagger engine could not install a toolchain: {last or error}")
+    if not (last := error.stderr.strip().rpartition("\n")[2]).startswith('{"error"'):
+        return EngineError(f"The Dagger engine could not install a toolchain: {cause_of(error)}.")
     said = json.loads(last)
     return DownloadError(said["error"], said["hint"])

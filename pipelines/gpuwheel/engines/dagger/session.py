@@ -110,7 +110,9 @@ def lay_out(store: Store, manifest: Manifest, folder: Path) -> None:
 
 def cause_of(error: dagger.QueryError) -> str:
     """Return the engine's own words."""
-    return redact(str(error).partition(" [traceparent:")[0].strip().rstrip("."))
+    words = [str(error).partition(" [traceparent:")[0].strip()]
+    words += error.stderr.strip().splitlines()[-1:] if isinstance(error, dagger.ExecError) else []
+    return redact(": ".join(words).rstrip("."))
 
 
 @contextmanager
