@@ -82,6 +82,7 @@ def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files
     assert "computed on llvmpipe" in text
     assert "dagger call build --source=. --backend=vulkan export --path=dist\n" in text
 
+    assert "Passed: vulkan" in dagger.run("call", "verdict", "--dist=dist").stdout
     checked = dagger.run("call", "check", f"--wheel=dist/{WHEEL}")
     assert "no findings" in checked.stdout, checked.stderr
     smoked = dagger.run("call", "smoke", f"--wheel=dist/{WHEEL}", "--source=.", "--backend=vulkan")
@@ -101,13 +102,14 @@ def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
 ):
     name = f"oops{uuid.uuid4().hex}"
     replace_in(saxpy / "src/vulkan.cpp", "VkInstance instance;", f"VkInstance instance = {name};")
-    bare = dagger.run("call", "build", "--source=.", "--backend=vulkan")
+    build = ("call", "build", "--source=.", "--backend=vulkan")
+    bare = dagger.run(*build)
     assert bare.returncode == 1
     assert f"error: '{name}' was not declared" in bare.stderr
     assert "Traceback" not in bare.stderr
 
-    script = "dist=$(build --source . --backend vulkan --allow-failure)"
-    result = dagger.run("-c", f"{script}; $dist | export dist; verdict $dist")
+    assert dagger.run(*build, "--allow-failure", "export", "--path=dist").returncode == 0
+    result = dagger.run("call", "verdict", "--dist=dist")
     assert result.returncode == 1
     record = "dist/saxpy-vulkan-linux-x86_64.record.json"
     assert f"gpuwheel reproduce {record}" in result.stderr
