@@ -16,6 +16,9 @@ from gpuwheel.smoke_files import select_smoke_files
 from gpuwheel_ci import Gpuwheel
 from gpuwheel_ci.request import Request
 
+# An engine that has never loaded a Python module takes minutes over the first.
+pytestmark = pytest.mark.timeout(1800)
+
 MAIN = Gpuwheel.__dagger_module__.get_object("Gpuwheel")
 WHEEL = "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_x86_64.whl"
 #: The flags of `dagger call` itself, which no argument may be called.
