@@ -78,14 +78,13 @@ class Gpuwheel:
         if not (allow_failure or all(record.status == "passed" for record in records)):
             raise BuildError(
                 f"The build of {headline(plan)} failed.\n{_summary(records)}"
-                + "\nThe record and the log are still in the engine. This brings them to dist/:\n"
-                + f"    {request.command('--allow-failure', 'export', '--path=dist')}"
+                + "\nThe record and the log are still in the engine. "
+                + request.advice("--allow-failure", "export", "--path=dist")
             )
+        say(_summary(records))
         if not allow_failure:
-            say(f"{_summary(records)}\nThe wheels reach this machine only with `export`:\n")
-            say(f"    {request.command('export', '--path=dist')}\n")
-        else:
-            say(_summary(records))
+            advice = request.advice("export", "--path=dist")
+            say(f"\nOnly `export` takes the wheels out of the engine. {advice}\n")
         return await dag.current_module().workdir(str(DIST)).sync()
 
     @function

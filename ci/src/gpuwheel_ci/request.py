@@ -75,8 +75,13 @@ class Request:
             say("That is gpuwheel's own example. For your project, add --source=.\n")
         return engine, plan
 
+    def advice(self, *chain: str) -> str:
+        """Say what to type. Dagger tells a function neither its `-m` nor the source's path."""
+        keep = ", with the -m and --source that you gave" if self.source or self.release else ""
+        return f"To get them{keep}:\n    {redact(self.command(*chain))}"
+
     def command(self, *chain: str) -> str:
-        """Return the call as it was typed. Dagger does not tell a function the source's path."""
+        """Return the call that was made, as far as it is known, followed by `chain`."""
         options = {
             "release": [self.release] if self.release else [],
             "backend": [",".join(self.backends)] if self.backends else [],

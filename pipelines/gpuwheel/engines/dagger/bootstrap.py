@@ -66,7 +66,7 @@ async def install_python(session: Session, container: dagger.Container) -> dagge
     }
     for name, text in secrets.items():
         container = container.with_mounted_secret(f"/{name}", await session.secret(name, text))
-    install = ["install", "--yes", "--quiet", "--no-pyc", "--prefix", places.PYTHON]
+    install = ["install", "--yes", "--no-pyc", "--prefix", places.PYTHON]
     container = (
         # The list of packages is a secret, since a mirror's URL is. This stands for it in the key.
         container.with_env_variable("PACKAGES", digest_of([each.sha256 for each in packages]))
@@ -84,7 +84,7 @@ async def install_python(session: Session, container: dagger.Container) -> dagge
     try:
         return await container.directory(places.PYTHON).sync()
     except dagger.ExecError as error:
-        cause = " ".join(error.stderr.strip().splitlines()[-3:])
+        cause = " ".join(" ".join(error.stderr.strip().splitlines()[-4:]).split())
         raise DownloadError(
             network.redact(f"The Dagger engine could not download gpuwheel's own Python: {cause}"),
             network.NETWORK_HINT,

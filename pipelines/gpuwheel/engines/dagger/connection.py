@@ -12,7 +12,7 @@ import psutil
 from packaging.version import InvalidVersion, Version
 
 from gpuwheel.concurrency import while_running
-from gpuwheel.engines.dagger.session import Session, engine_errors
+from gpuwheel.engines.dagger.session import Session, cause_of, engine_errors
 from gpuwheel.errors import EngineError
 from gpuwheel.network import redact
 
@@ -45,7 +45,7 @@ async def connect() -> AsyncIterator[Session]:
             # The SDK's retries would wait without end for an engine that has died.
             client = await stack.enter_async_context(dagger.Connection(dagger.Config(retry=None)))
         except dagger.DaggerError as error:
-            cause = redact(str(error).strip().splitlines()[-1].rstrip("."))
+            cause = cause_of(error).splitlines()[-1].removeprefix("Error: ")
             raise EngineError(f"Could not connect to a Dagger engine: {cause}.", _HINT) from None
         started += set(psutil.Process().children()).difference(before)
         with engine_errors():

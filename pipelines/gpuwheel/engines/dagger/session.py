@@ -108,8 +108,8 @@ def lay_out(store: Store, manifest: Manifest, folder: Path) -> None:
         Path(parent).chmod(0o755)
 
 
-def cause_of(error: dagger.QueryError) -> str:
-    """Return the engine's own words."""
+def cause_of(error: dagger.DaggerError) -> str:
+    """Return Dagger's own words."""
     words = [str(error).partition(" [traceparent:")[0].strip()]
     words += error.stderr.strip().splitlines()[-1:] if isinstance(error, dagger.ExecError) else []
     return redact(": ".join(words).rstrip("."))
