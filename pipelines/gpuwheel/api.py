@@ -9,7 +9,7 @@ from gpuwheel import machine
 from gpuwheel.config import Config
 from gpuwheel.engines import Engine, open_engine
 from gpuwheel.engines.store import Store
-from gpuwheel.given import SmokeRun, smoke_alone
+from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import read_record, require_writable
 from gpuwheel.partial import find_step, stage_named
@@ -77,6 +77,7 @@ async def reproduce(
             made = await plan_again(opened, recorded, source, record, cache, activity)
         reporter.planned(made)
         job = Job(opened, recorded.target.backend, logs_folder(), reporter)
+        job.siblings = await siblings_beside(opened, recorded, record.parent)
         result, failed = await repeat(job, made, recorded)
         reporter.finished()
         if report:
@@ -92,6 +93,7 @@ async def shell(
     *,
     stage: str,
     step: str | None = None,
+    package: str | None = None,
     config_file: Path | None = None,
     engine: str = "local",
     output: Path = Path("dist"),
@@ -100,7 +102,7 @@ async def shell(
     """Build up to a stage, open a shell in its step, and return the shell's exit code."""
     stage, reporter = stage_named(stage), reporter or Reporter()
     async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
-        found = await find_step(opened, made, stage, step, logs_folder(), reporter)
+        found = await find_step(opened, made, stage, step, logs_folder(), reporter, package)
         reporter.finished()
         return await opened.shell(await before_running(opened, found), ENTER)
 
@@ -176,6 +178,7 @@ async def lock(
             settings.folder or Path.cwd(),
             logs_folder(),
             reporter or Reporter(),
+            config,
         )
 
 

@@ -1,128 +1,39 @@
-"""The user's settings: `[tool.gpuwheel]` in pyproject.toml, or a gpuwheel.toml."""
+"""The user's settings: `[tool.gpuwheel]` in pyproject.toml, or a gpuwheel.toml.
+
+The JSON Schema and docs/config-reference.md are made from these models, by `gpuwheel.reference`.
+"""
 
 import re
-import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from packaging.requirements import Requirement
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
     ValidationError,
+    field_serializer,
     model_validator,
 )
 
+from gpuwheel import config_values as values
+from gpuwheel.conditions import LINK_MODES, by_condition
+from gpuwheel.config_values import CpuLevel as CpuLevel
+from gpuwheel.config_values import RelativePath as RelativePath
+from gpuwheel.config_values import architecture_words as architecture_words
 from gpuwheel.errors import UsageError, suggest
 from gpuwheel.frozen import Frozen
 
 MAX_TOML_BYTES = 1 << 20
-
-CpuLevel = Literal["dispatch", "basic", "avx", "avx2", "avx512"]
-
-
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+MAX_PACKAGES = 64
 
 
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _words(value: object) -> list[str]:
-    words: list[str] = []
-    for item in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(item, float):
-            raise ValueError('write it in quotes, as "3.10": TOML reads the number 3.10 as 3.1')
-        words += re.findall(r"[^\s,;]+", str(item).lower())
-    return list(dict.fromkeys(words))
-
-
-def _joined(value: object) -> list[str]:
-    """Return words, where a `+` joins its neighbours however it is spaced."""
-    items = value if isinstance(value, list | tuple) else [value]
-    return _words([re.sub(r"\s*\+\s*", "+", str(item)) for item in items])
-
-
-def _backend_words(value: object) -> list[str]:
-    items = value if isinstance(value, list | tuple) else [value]
-    return _joined([re.sub(r"(?<=[A-Za-z])\s+(?=\d)", "", str(item)) for item in items])
-
-
-def architecture_words(value: object) -> list[str]:
-    """Split a list of GPU architectures, however it is separated or quoted."""
-    return [word for each in _joined(value) if (word := each.strip("\"'"))]
-
-
-def _rule_names(value: object) -> list[str]:
-    return [word.replace("_", "-").replace("license", "licence") for word in _words(value)]
-
-
-def _cpu_level(value: object) -> object:
-    return re.sub(r"[-_\s]", "", value.lower()) if isinstance(value, str) else value
-
-
-def _python_version(word: str) -> str:
-    if not (match := re.fullmatch(r"(?:cp|py|python)?3\.?(\d+)", word)):
-        raise ValueError(f"'{word}' is not a Python version such as 3.12")
-    return f"3.{match[1]}"
-
-
-def _sha256(value: str) -> str:
-    digest = value.strip().lower().removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise ValueError("a sha256 is 64 hexadecimal digits")
-    return digest
-
-
-def _image(text: str) -> str:
-    name, _, digest = text.strip().removeprefix("docker://").partition("@")
-    if not re.fullmatch(r"[a-z0-9][\w./:-]*", name, re.ASCII | re.I):
-        raise ValueError(f"'{name}' is not the name of an image")
-    if not digest:
-        raise ValueError(
-            f"an image needs its digest, as in {name}@sha256:..., since a tag can move"
-        )
-    return f"{name}@sha256:{_sha256(digest)}"
-
-
-def _command(value: object) -> object:
-    return (
-        shlex.split(value.replace("\N{NO-BREAK SPACE}", " ")) if isinstance(value, str) else value
-    )
-
-
-def _requirement(text: str) -> str:
-    return str(Requirement(text))
-
-
-def _cmake_name(text: str) -> str:
-    if not (match := re.fullmatch(r"([A-Za-z_][\w.+-]*)(?::[A-Za-z]+)?", text.strip(), re.ASCII)):
-        raise ValueError(f"'{text}' is not the name of a CMake variable")
-    # ggml's are all capitals, and CMake would silently take another spelling for another name.
-    return match[1].upper() if match[1].upper().startswith("GGML_") else match[1]
-
-
-def _cmake_value(value: object) -> object:
-    if isinstance(value, bool):
-        return "ON" if value else "OFF"
-    if isinstance(value, list):
-        return ";".join(str(_cmake_value(item)) for item in value)
-    return str(value) if isinstance(value, int) else value
-
-
-def _relative_path(text: str) -> str:
-    parts = [part for part in text.strip().replace("\\", "/").split("/") if part not in {"", "."}]
-    if not parts or ".." in parts or text.strip().startswith("/"):
-        raise ValueError(f"'{text}' must be a relative path that stays inside the project")
-    return "/".join(parts)
-
-
-RelativePath = Annotated[str, AfterValidator(_relative_path)]
+def _key(default: Any, description: str) -> Any:
+    if callable(default):
+        return Field(default_factory=default, description=description)
+    return Field(default, description=description)
 
 
 class _Table(Frozen):
@@ -152,69 +63,216 @@ class _Table(Frozen):
 class GgmlConfig(_Table):
     """How the project's copy of ggml is built."""
 
-    mode: Annotated[Literal["auto", "plugins", "linked", "none"], BeforeValidator(_lower)] = "auto"
-    path: RelativePath | None = None
-    openmp: bool = False
+    mode: Annotated[Literal["auto", "plugins", "linked", "none"], values.Lower] = _key(
+        "auto", "How ggml's backends are built. `none` leaves ggml to the project."
+    )
+    path: RelativePath | None = _key(
+        None, "ggml's folder, from the top of the source. Default: the package's shallowest."
+    )
+    openmp: bool = _key(False, "Build ggml with OpenMP, and bundle libgomp.")
+
+
+class DepsConfig(_Table):
+    """The project's own step that builds its dependencies, once for all Pythons."""
+
+    command: values.Script = _key(
+        (), "It runs at the top of the source. bash runs a string; a list is run as it is."
+    )
+    inputs: values.Paths = _key(
+        (), "The files, folders and globs that it reads. Default: the whole source."
+    )
+    outputs: values.Paths = _key((), "The folders and files that it leaves for the wheel's build.")
+    sources: values.Sources = _key(dict, "As `sources`, but only this step sees them.")
+    requires: values.Requirements = _key((), "Python requirements of the command.")
+    network: bool = _key(False, "Let the command use the network.")
+
+
+class RepairConfig(_Table):
+    """Which libraries the wheel holds."""
+
+    exclude: values.Libraries = _key(
+        (), "Libraries to leave out, by file name or glob. Something else must provide them."
+    )
+    include: values.LibrariesByFolder = _key(
+        dict,
+        "Libraries to add that are opened at run time, by file name or glob. As a table, it gives"
+        " each a folder in the wheel.",
+    )
 
 
 class SmokeConfig(_Table):
     """What the smoke tests do besides the built-in checks."""
 
-    command: Annotated[tuple[str, ...], BeforeValidator(_command)] = ()
-    requires: Annotated[
-        tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(_as_list)
-    ] = ()
-    files: Annotated[tuple[RelativePath, ...], BeforeValidator(_as_list)] = ()
-    imports: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
-    init: str | None = None
-    device: bool = True
-    timeout: Annotated[int, Field(gt=0, le=86400)] = 900
+    command: values.Command = _key(
+        (), "A command that uses the wheel, as a string or a list. No shell runs it."
+    )
+    requires: values.Requirements = _key((), "Python requirements of that command.")
+    files: values.Paths = _key((), "Files and folders that it needs besides those that it names.")
+    downloads: values.Downloads = _key(
+        dict, "More files for it, such as a model: by path, each as `URL#sha256=HASH`."
+    )
+    environment: values.Variables = _key(dict, "Environment variables of the tests.")
+    imports: values.Names = _key((), "The modules to import. Default: the wheel's top-level ones.")
+    init: str | None = _key(
+        None, "Python code that makes the package load ggml's plugins. Default: detected."
+    )
+    device: bool = _key(True, "Run the device test.")
+    timeout: Annotated[int, Field(gt=0, le=86400)] = _key(
+        900, "Seconds for each process of a test."
+    )
 
 
 class CheckConfig(_Table):
     """Which faults fail a wheel."""
 
-    ignore: Annotated[tuple[str, ...], BeforeValidator(_rule_names)] = ()
-    max_size: Annotated[ByteSize | None, Field(gt=0)] = None
-    strict: bool = False
+    ignore: values.Rules = _key((), "Rules to leave out.")
+    max_size: Annotated[ByteSize | None, Field(gt=0)] = _key(
+        None, "The largest wheel to accept, such as `100 MB`."
+    )
+    strict: bool = _key(False, "Fail on warnings too.")
 
 
-class Config(_Table):
-    """All settings. docs/configuration.md describes each."""
+class BuildConfig(_Table):
+    """The settings that can differ by package, backend, platform and link mode."""
 
-    config_version: Literal[1] = 1
-    source: str | None = None
-    sha256: Annotated[str, AfterValidator(_sha256)] | None = None
-    backends: Annotated[tuple[str, ...], BeforeValidator(_backend_words)] = ()
-    python: Annotated[
-        tuple[Annotated[str, AfterValidator(_python_version)], ...], BeforeValidator(_words)
-    ] = ()
-    arch: Annotated[tuple[str, ...], BeforeValidator(architecture_words)] = ()
-    cpu: Annotated[CpuLevel | None, BeforeValidator(_cpu_level)] = None
-    link: Annotated[Literal["dynamic", "static"] | None, BeforeValidator(_lower)] = None
-    runtime: Annotated[Literal["pip", "system", "bundle"] | None, BeforeValidator(_lower)] = None
-    require_device: bool = False
-    local_version: bool = True
-    image: Annotated[str, AfterValidator(_image)] | None = None
-    define: dict[
-        Annotated[str, AfterValidator(_cmake_name)], Annotated[str, BeforeValidator(_cmake_value)]
-    ] = Field(default_factory=dict)
-    keep: Annotated[tuple[RelativePath, ...], BeforeValidator(_as_list)] = ()
-    check: CheckConfig = Field(default_factory=CheckConfig)
+    python: values.Pythons = _key(
+        (),
+        "The Pythons to build for and test on, in quotes: 3.10 to 3.14, 3.13t, 3.14t, `all` or"
+        " `free-threaded`. Default: 3.12.",
+    )
+    arch: values.Architectures = _key((), "The GPU architectures. Default: current cards.")
+    cpu: values.Cpu = _key(None, "The CPU level. Default: dispatch, where the project can.")
+    link: Annotated[Literal["dynamic", "static"] | None, values.Lower] = _key(
+        None, "The link mode. Default: as the project has it."
+    )
+    runtime: Annotated[Literal["pip", "system", "bundle"] | None, values.Lower] = _key(
+        None, "Where the wheel gets the vendor's libraries. Default: pip, where it can."
+    )
+    floor: values.Floor = _key("manylinux_2_28", "The oldest Linux that the wheel is for.")
+    require_device: bool = _key(False, "Fail unless the wheel has computed on a device.")
+    local_version: bool = _key(
+        True,
+        "End the version in `+BACKEND`, which PyPI refuses. With `suffix`, the default is off.",
+    )
+    suffix: values.Suffix = _key(
+        False, "End the distribution's name in this word, or with `true` in the backend's."
+    )
+    build_info: RelativePath | None = _key(
+        None, "The path in the wheel of a JSON file that says how it was built."
+    )
+    sdist: bool = _key(False, "Put an sdist beside the wheels.")
+    from_sdist: bool = _key(False, "Make an sdist, and build the wheels from it.")
+    git_describe: values.Described | None = _key(
+        None, "For a version that comes from git: a tag, or `git describe`'s line. Default: git's."
+    )
+    image: values.Image | None = _key(None, "An OCI image to build in, with its digest.")
+    define: values.Defines = _key(dict, "CMake defines: strings, integers, booleans or lists.")
+    environment: values.Variables = _key(
+        dict, "Environment variables of the build. `$NAME` and `{project}` are filled in."
+    )
+    config_settings: values.BuildSettings = _key(dict, "Settings for the PEP 517 build backend.")
+    build_requires: values.Requirements = _key(
+        (), "More build requirements, or narrower versions of the project's own."
+    )
+    extra_index: values.Indexes = _key(
+        (), "More package indexes, for the requirements of the build and the tests."
+    )
+    toolchain_packages: values.CondaSpecs = _key((), "conda-forge packages to add to the SDK.")
+    sources: values.Sources = _key(
+        dict,
+        "More sources, by their path from the top of the source: each as `URL#sha256=HASH` or"
+        " `REPOSITORY@COMMIT`.",
+    )
+    keep: values.Paths = _key((), "Globs of the headers and static archives that repair must keep.")
+    deps: DepsConfig = Field(default_factory=DepsConfig)
     ggml: GgmlConfig = Field(default_factory=GgmlConfig)
+    repair: RepairConfig = Field(default_factory=RepairConfig)
+    check: CheckConfig = Field(default_factory=CheckConfig)
     smoke: SmokeConfig = Field(default_factory=SmokeConfig)
+
+
+class _Conditional(BuildConfig):
+    when: Annotated[dict[str, BuildConfig], BeforeValidator(by_condition)] = _key(
+        dict, "Tables of other values, each for a backend, a platform, a link mode, or several."
+    )
+
+    @field_serializer("when")
+    def _as_written(self, tables: dict[str, BuildConfig]) -> dict[str, Any]:
+        return {name: each.model_dump(exclude_unset=True) for name, each in tables.items()}
+
+    @model_validator(mode="after")
+    def _link_is_settled_first(self) -> Self:
+        for condition, table in self.when.items():
+            if table.link and set(condition.split()) & set(LINK_MODES):
+                raise ValueError(f"when.{condition} depends on the link mode, and cannot set it")
+        return self
+
+
+class PackageConfig(_Conditional):
+    """One of several packages, with the settings that are its own."""
+
+    path: values.Folder = _key(".", "Its folder in the source.")
+    source: str | None = _key(None, "A source of its own, in place of the config's.")
+    sha256: values.Sha256 | None = _key(None, "The hash of that sdist.")
+
+    @property
+    def folder(self) -> str:
+        """The path, which is empty for the top of the source."""
+        return "" if self.path == "." else self.path
+
+
+def _packages(value: object) -> object:
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > MAX_PACKAGES:
+        raise ValueError(f"there are more than {MAX_PACKAGES}")
+    return [
+        {"source" if re.search("==|://", each) else "path": each} if isinstance(each, str) else each
+        for each in items
+    ]
+
+
+class Config(_Conditional):
+    """All settings. docs/config-reference.md describes each."""
+
+    config_version: Literal[1] = _key(1, "The version of this format.")
+    source: str | None = _key(
+        None, "What to build, for a project that you do not own. Default: the config's folder."
+    )
+    sha256: values.Sha256 | None = _key(None, "The hash of that sdist.")
+    backends: values.Backends = _key(
+        (), "cuda, rocm, sycl, vulkan, cpu or all, with a version if you like: cuda12.6."
+    )
+    packages: Annotated[
+        tuple[PackageConfig, ...],
+        BeforeValidator(_packages, json_schema_input_type=list[str | PackageConfig]),
+    ] = _key(
+        (), "Several packages, in the order to build them: each a folder, a source or a table."
+    )
+
+    @property
+    def names_every_source(self) -> bool:
+        """Whether there are packages, and each has a source of its own."""
+        return bool(self.packages) and all(each.source for each in self.packages)
+
+    @field_serializer("packages")
+    def _packages_as_written(self, packages: Sequence[PackageConfig]) -> list[dict[str, Any]]:
+        return [each.model_dump(exclude_unset=True) for each in packages]
 
     @classmethod
     def parse(cls, table: object, where: str) -> Self:
         """Validate a table. `where` names its origin in an error."""
         try:
             return cls.model_validate(table)
+        except RecursionError:
+            raise UsageError(f"{where} nests too deeply.", "Flatten its values.") from None
         except ValidationError as invalid:
             error = invalid.errors()[0]
-        key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+        # pydantic adds the names of its own types and validators to the place.
+        own = (part for part in error["loc"] if isinstance(part, str))
+        key = ".".join(part for part in own if "[" not in part and part not in {"str", "bool"})
         cause, _, hint = error["msg"].removeprefix("Value error, ").partition("\n")
         place = f"{where}, at {key}" if key else where
-        hint = hint if "Choose from" in hint else "docs/configuration.md describes every key."
+        hint = hint if "Choose from" in hint else "docs/config-reference.md describes every key."
         raise UsageError(f"In {place}: {cause[0].lower()}{cause[1:]}.", hint)
 
     @classmethod
@@ -230,6 +288,9 @@ class Config(_Table):
         link: str | None = None,
         runtime: str | None = None,
         require_device: bool = False,
+        floor: str | None = None,
+        sdist: bool = False,
+        git_describe: str | None = None,
     ) -> Self:
         """Return the keys that a command line's options set."""
         for text in define:
@@ -243,7 +304,8 @@ class Config(_Table):
             "sha256": sha256,
         }
         given |= {"arch": arch, "cpu": cpu, "link": link, "runtime": runtime}
-        given |= {"require-device": require_device}
+        given |= {"require-device": require_device, "floor": floor, "sdist": sdist}
+        given |= {"git-describe": git_describe}
         return cls.parse({key: value for key, value in given.items() if value}, "the options")
 
     def overridden_by(self, other: "Config") -> Self:

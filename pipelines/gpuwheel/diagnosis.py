@@ -29,6 +29,16 @@ _KILLED = re.compile(
 )
 # What still belongs to an error: source lines and carets under gcc's, a paragraph under CMake's.
 _CONTINUATION = re.compile(r"\s+\S|.*: note: ")
+_ADVICE = {
+    r"setuptools-scm was unable to detect version|unable to determine version": (
+        "The build sees no git history, and git has named no tag for it. Fetch the history with its"
+        ' tags, or add --git-describe="$(git describe --tags --long)".'
+    ),
+    r"Could not resolve host|could not find git for clone|Temporary failure in name resolution": (
+        "The build has no network. Pin what it downloads under `sources` in the config, or get it"
+        " in deps.command with deps.network = true."
+    ),
+}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SOURCE_MOUNT = re.compile(r"(?<![\w./-])(?:/\S*?/work/[\w-]+)?/src/")
 
@@ -37,6 +47,12 @@ def killed_compiler(log: Iterable[str]) -> str | None:
     """Return the line that says a compiler was killed, as the kernel does when memory runs out."""
     lines = (_COLOUR.sub("", line.rstrip()[:_MAX_WIDTH]) for line in log)
     return next(filter(_KILLED.search, lines), None)
+
+
+def advice(log: Iterable[str]) -> str:
+    """Return what to do about a failure that comes from how gpuwheel builds, or nothing."""
+    text = "\n".join(log)
+    return next((hint for signs, hint in _ADVICE.items() if re.search(signs, text)), "")
 
 
 def first_error(log: Iterable[str]) -> str:

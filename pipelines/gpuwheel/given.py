@@ -4,35 +4,37 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from gpuwheel.backends import find_backend
-from gpuwheel.config import Config, SmokeConfig, parse_toml
+from gpuwheel.checks.libraries import is_left_out
+from gpuwheel.config import Config, PackageConfig, SmokeConfig, parse_toml
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.frozen import Frozen
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.job import Job, Reporter
-from gpuwheel.locks import load_lock
 from gpuwheel.output import read_record
 from gpuwheel.pipeline import failure_of
-from gpuwheel.planning import DEFAULT_PYTHON, bare_target
+from gpuwheel.planning import bare_target
 from gpuwheel.platforms import find_platform
+from gpuwheel.pythons import allowed_pythons, choose_pythons, installs
 from gpuwheel.record import BuildRecord, Failure, WheelRecord
+from gpuwheel.resolving import resolve
 from gpuwheel.selection import Choice, Locks, choices_in_version, choose, find_locks
 from gpuwheel.settings import find_settings
+from gpuwheel.siblings import Siblings, known_as, project_name
 from gpuwheel.smoke_files import select_smoke_files
 from gpuwheel.sources.spec import Folder
 from gpuwheel.stages.repair import Wheel
-from gpuwheel.stages.smoke import SmokeTest, smoke
+from gpuwheel.stages.smoke import SmokeTest, smoke, with_downloads
 from gpuwheel.stages.toolchain import toolchain
 from gpuwheel.target import Target, environments
 from gpuwheel.toolkits import Toolkit, plan_toolkit
@@ -105,7 +107,7 @@ async def smoke_alone(
     """Run a wheel's smoke tests, as its record or else the config in this folder describes them."""
     given = await take_wheel(engine, path)
     record = _record_beside(path, given.wheel.record)
-    config, file = _config(given.package, record, config_file)
+    config, file = _config(record.target.package if record else given.package, record, config_file)
     if record and not options.backends:
         target, ggml = record.target, record.target.ggml.found if record.target.ggml else None
     else:
@@ -113,18 +115,65 @@ async def smoke_alone(
     target = _for_testing(target, _pythons(given, options.python, target))
     if not engine.capabilities.images:
         target = target.model_copy(update={"image": None})
+    config = _resolved(config, record, target)
+    wheel = with_left_out(given, record, config)
     tests, files, notes = await _tests(engine, config.smoke, file, record)
     required = options.require_device or config.require_device
-    test = SmokeTest(tests, files, ggml, required, _too_new(given, target))
+    test = SmokeTest(tests, files, ggml, required, _too_new(given, target), config.extra_index)
     job, failure = Job(engine, target.backend, logs, reporter), None
     try:
-        tools = await toolchain(job, target)
+        job.siblings = await siblings_beside(engine, record, path.parent) if record else {}
+        tools, test = await toolchain(job, target), await with_downloads(job, test)
         for python in target.pythons:
-            await smoke(job, tools, test, given.wheel, python)
+            await smoke(job, tools, test, wheel, python)
     except GpuwheelError as error:
         failure = failure_of(job, error)
     tested = job.wheels.get(path.name, given.wheel.record)
     return SmokeRun(wheel=tested, failure=failure, notes=notes)
+
+
+async def siblings_beside(engine: Engine, record: BuildRecord, folder: Path) -> Siblings:
+    """Return the wheels of other packages that a recorded build used, from its output folder."""
+    wheels: dict[str, list[Wheel]] = {}
+    for file in record.siblings:
+        given = await take_wheel(engine, path) if (path := folder / file.name).is_file() else None
+        if not given or given.wheel.record.sha256 != file.sha256:
+            raise UsageError(
+                f"{record.target.package} was built with {file.name}, which is not in {folder}.",
+                "Put that wheel, from the same run, beside the record.",
+            )
+        wheels.setdefault(given.package, []).append(given.wheel)
+    former = {new: old for old, new in record.target.renames.items()}
+    named = (known_as(former.get(name, name), None, each) for name, each in wheels.items())
+    return {name: each for siblings in named for name, each in siblings.items()}
+
+
+def _resolved(config: Config, record: BuildRecord | None, target: Target) -> Config:
+    """Return the settings of the wheel's own package and backend."""
+    own = [
+        each
+        for each in config.packages
+        if record
+        and each.folder == target.folder
+        and (not each.source or each.source == record.config.source)
+    ]
+    if config.packages and not own and record:
+        return record.config
+    choices = [Choice(each.backend, each.version) for each in target.kits]
+    link = Config(link=target.link) if target.link else Config()
+    return resolve(config, own[0] if own else PackageConfig(), target.platform, choices, link)
+
+
+def with_left_out(given: GivenWheel, record: BuildRecord | None, config: Config) -> Wheel:
+    """Return the wheel, knowing which libraries it leaves to others on purpose."""
+    wheel = given.wheel
+    needed = {name for each in given.contents.binaries.values() for name in each.needed}
+    if record:
+        names = {name for each in record.wheels for name in each.left_out}
+    else:
+        required = [project_name(each) for each in wheel.requires]
+        names = {name for name in needed if is_left_out(name, config.repair.exclude, required)}
+    return replace(wheel, record=wheel.record.model_copy(update={"left_out": tuple(sorted(names))}))
 
 
 def _toolkit(given: GivenWheel, choice: Choice, locks: Locks) -> Toolkit:
@@ -132,19 +181,16 @@ def _toolkit(given: GivenWheel, choice: Choice, locks: Locks) -> Toolkit:
     members = given.contents.members
     needed = {name for each in members.values() if each.elf for name in each.elf.needed}
     needed -= {PurePosixPath(name).name for name in members}
-    declared = set(map(_name, given.wheel.requires))
+    declared = set(map(project_name, given.wheel.requires))
     from_system = any(
-        re.fullmatch(runtime.libraries, name) and _name(runtime.requirement or "") not in declared
+        re.fullmatch(runtime.libraries, name)
+        and project_name(runtime.requirement or "") not in declared
         for runtime in planned.runtimes
         for name in needed
     )
     refuses = find_backend(choice.backend).ggml_needs_hardware and _ggml(given)
     changes = {"architectures": (), "software_device": not refuses}
     return planned.model_copy(update=changes | ({"policy": "system"} if from_system else {}))
-
-
-def _name(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
 async def _unrecorded(
@@ -222,29 +268,16 @@ def _pythons(given: GivenWheel, asked: Sequence[str], target: Target) -> tuple[s
     allowed = SpecifierSet()
     with suppress(InvalidSpecifier):  # The installer will have its say.
         allowed = SpecifierSet(given.contents.metadata.get("Requires-Python", ""))
-    tags = {tag.rpartition("-")[0] for tag in given.wheel.record.tags}
-
-    def fits(python: str) -> bool:
-        number, abi = tuple(map(int, python.split("."))), f"cp{python.replace('.', '')}"
-        known = [*cpython_tags(number, [abi], ["any"]), *compatible_tags(number, abi, ["any"])]
-        return f"{python}.99" in allowed and any(f"{t.interpreter}-{t.abi}" in tags for t in known)
-
-    subdir = find_platform(target.platform).subdir
-    usable = list(filter(fits, load_lock("python", subdir).environments))
-    if not usable or set(asked).difference(usable):
-        refused = ", ".join(each for each in asked if each not in usable) or "3.10 to 3.14"
-        raise UsageError(
-            f"{given.wheel.record.name} cannot be installed on Python {refused}.",
-            f"Choose from: {', '.join(usable)}." if usable else "",
-        )
+    record, subdir = given.wheel.record, find_platform(target.platform).subdir
+    usable = [each for each in allowed_pythons(allowed, subdir) if installs(each, record.tags)]
     recorded = [each for each in target.pythons if each in usable]
-    return tuple(asked or recorded or [DEFAULT_PYTHON if DEFAULT_PYTHON in usable else usable[-1]])
+    return choose_pythons(asked or recorded, usable, f"{record.name} cannot be installed on Python")
 
 
 def _for_testing(target: Target, pythons: Collection[str]) -> Target:
     """Leave out every environment that only compiling needs."""
     platform = find_platform(target.platform)
-    found = environments(platform, {}, tuple(pythons))
+    found = environments(platform, {}, tuple(pythons), target.tag)
     del found["checker"]
     if not any(find_backend(each.backend).needs_stand_ins for each in target.kits):
         del found["toolchain"]

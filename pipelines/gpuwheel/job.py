@@ -4,17 +4,18 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from gpuwheel.diagnosis import first_error, killed_compiler
+from gpuwheel.diagnosis import advice, first_error, killed_compiler
 from gpuwheel.engines.protocol import Engine, Monitor, Outcome
 from gpuwheel.engines.values import Environment, File, Step, Tree
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.planning import Plan
 from gpuwheel.record import Finding, Report, SmokeResult, StageRecord, StepRecord, WheelRecord
+from gpuwheel.siblings import Siblings
 
 _NINJA_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
 _KILLED = 137
@@ -51,7 +52,10 @@ class StepFailedError(GpuwheelError):
 
     def __init__(self, step: Step, outcome: Outcome, log: Path, report: Report) -> None:
         lines = log.read_text("utf-8").split("\n")
-        cause, hint = f"failed with exit code {outcome.exit_code}", ""
+        cause, hint = (
+            f"failed with exit code {outcome.exit_code}",
+            "" if step.network else advice(lines),
+        )
         if killing := killed_compiler(lines):
             cause, hint = "ran out of memory: the system killed a compiler", _LESS_MEMORY
         elif outcome.exit_code == _KILLED:
@@ -81,6 +85,10 @@ class Job:
         self.wheels: dict[str, WheelRecord] = {}
         #: What each stage last made for the next.
         self.products: dict[str, Tree] = {}
+        #: The run's earlier packages, and the hash of each wheel of theirs that has been used.
+        self.siblings: Siblings = {}
+        self.needed: dict[str, str] = {}
+        self.sdist: File | None = None
         self.current_stage = ""
         self._label, self._logs, self._reporter = label, logs, reporter
         self._steps: list[StepRecord] = []
@@ -98,6 +106,10 @@ class Job:
                 StageRecord(name=name, seconds=_since(start), cached=cached, steps=steps)
             )
         self._reporter.stage_passed(self._label, self.stages[-1])
+
+    def activity(self, name: str) -> AbstractContextManager[Activity]:
+        """Follow a piece of the current stage's work."""
+        return self._reporter.activity(self._label, self.current_stage, name)
 
     def note(
         self,
@@ -119,7 +131,7 @@ class Job:
     async def install(self, name: str, environment: Environment) -> Tree:
         """Install an environment."""
         start = time.monotonic()
-        with self._reporter.activity(self._label, self.current_stage, name) as activity:
+        with self.activity(name) as activity:
             outcome = await self.engine.install(environment, activity)
         self._steps.append(
             StepRecord(name=name, key=environment.key, seconds=_since(start), cached=outcome.cached)
@@ -131,7 +143,7 @@ class Job:
         start, key = time.monotonic(), step.key
         path = self._logs / f"{re.sub(r'[^a-z0-9.]+', '-', step.name)}-{key[:12]}.log"
         with (
-            self._reporter.activity(self._label, self.current_stage, step.name) as activity,
+            self.activity(step.name) as activity,
             ExitStack() as files,
         ):
             log = _Log(path, files, activity)

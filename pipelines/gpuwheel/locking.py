@@ -1,20 +1,22 @@
 """Makes a lock: solves a definition, and asks its compiler what it can compile for."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from gpuwheel.backends import find_backend
+from gpuwheel.config import Config, PackageConfig
+from gpuwheel.config_values import conda_specs
+from gpuwheel.engines.foreign import is_foreign
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.store import write_atomically
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import UsageError
 from gpuwheel.job import Job, Reporter
 from gpuwheel.locks import OWN_FOLDER, Lock, load_lock, lock_file_name, shipped_locks
-from gpuwheel.network import redact
 from gpuwheel.output import require_writable
 from gpuwheel.planning import bare_target
 from gpuwheel.platforms import find_platform
+from gpuwheel.resolving import resolve
 from gpuwheel.selection import Choice, choose, find_locks
 from gpuwheel.solving import SUBDIR, Table, find_foreign, read_definition, solve
 from gpuwheel.stages.program import run_program
@@ -29,6 +31,7 @@ async def write_locks(
     project: Path,
     logs: Path,
     reporter: Reporter,
+    config: Config | None = None,
 ) -> list[Path]:
     """Write the lock of each backend into a project's folder of locks, and return the files."""
     if not backends:
@@ -40,6 +43,8 @@ async def write_locks(
     for choice in choices:
         before = locks.get(choice) if packages is None and choice.name in locks.names else None
         extra = _specs(packages) if packages is not None else before.extra if before else ()
+        wanted = _configured(config or Config(), choice, engine.capabilities.platforms[0])
+        extra = list(dict.fromkeys([*extra, *wanted]))
         if not (extra or find_backend(choice.backend).lock):
             continue
         lock = await make_lock(engine, choice, extra, logs, reporter)
@@ -51,15 +56,20 @@ async def write_locks(
 
 
 def _specs(packages: Sequence[str]) -> list[str]:
-    """Split at commas and semicolons, but for those inside a range such as '>=3,<4'."""
-    parts = (part for text in packages for part in re.split(r"[,;](?!\s*[<>=!~\d])", text))
-    specs = list(dict.fromkeys(filter(None, (" ".join(part.lower().split()) for part in parts))))
-    for spec in specs:
-        if "::" in spec or "/" in spec:
-            raise UsageError(
-                f"'{redact(spec)}' names a channel or a file.", "Give a conda-forge package."
-            )
-    return specs
+    try:
+        return conda_specs(packages)
+    except ValueError as error:
+        raise UsageError(f"{error}.", "Give a conda-forge package.") from None
+
+
+def _configured(config: Config, choice: Choice, platform: str) -> list[str]:
+    """Return the toolchain packages of all a config's packages and link modes."""
+    resolved = (
+        resolve(config, package, platform, [choice], Config(link=link))
+        for package in config.packages or [PackageConfig()]
+        for link in ("dynamic", "static")
+    )
+    return [spec for each in resolved for spec in each.toolchain_packages]
 
 
 async def solve_definition(
@@ -71,7 +81,7 @@ async def solve_definition(
         conda = await solve([*table["specs"], *(extra if name == "sdk" else ())])
         if kept:
             before = kept.environments.get(name, ())
-            foreign = [each for each in before if each.channel.startswith(("debian/", "pypi/"))]
+            foreign = list(filter(is_foreign, before))
         else:
             foreign = await find_foreign(table)
         locked[name] = (*conda, *foreign)

@@ -4,6 +4,7 @@ import configparser
 import os
 import re
 import ssl
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,9 +19,11 @@ _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE = "GPUWHEEL_DEBIAN_MIRROR", "GPUWHEEL_DEBIA
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
 _INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
+#: A config may come with somebody else's source, and must not send just any variable to a server.
+SECRET_VARIABLE = re.compile(r"\$\{(GPUWHEEL_\w+)\}")
 _CREDENTIALS = re.compile(
     # A login other than ssh's usual one, a conda channel's token, or a signed URL's.
-    r'(?i)(://)(?!git@)[^/\s"]+(?=@)'
+    r'(?i)(://)(?!git@|(?:[\w.-]+:)?\$\{GPUWHEEL_\w+\}@)[^/\s"]+(?=@)'
     r"|(://[^/\s]+/t/)[\w-]{8,}(?=/)"
     r'|([?&][\w-]*(?:token|key|secret|password|sig|signature|credential)=)[^&#\s"\\]+'
 )
@@ -56,6 +59,14 @@ def mirrors() -> dict[str, str]:
 def index_url() -> str | None:
     """Return the package index that the user chose for pip or uv, if any."""
     return _first_set(_INDEX_VARIABLES) or _pip_setting("index-url")
+
+
+def with_variables(urls: Iterable[str]) -> dict[str, str]:
+    """Return the value of each variable that stands in for a login in these addresses."""
+    names = [name for url in urls for name in SECRET_VARIABLE.findall(url)]
+    for name in (name for name in names if not os.environ.get(name)):
+        raise UsageError(f"extra-index uses the variable {name}, which is not set.", "Set it.")
+    return {name: os.environ[name].strip() for name in names}
 
 
 def with_login(url: str, index: str) -> str:

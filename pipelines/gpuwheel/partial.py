@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from gpuwheel.backends import find_backend
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import UsageError, suggest
-from gpuwheel.given import take_wheel, target_of
+from gpuwheel.given import take_wheel, target_of, with_left_out
 from gpuwheel.job import Job, Reporter, Result
 from gpuwheel.pipeline import STAGES, build_target, smoke_test
 from gpuwheel.planning import Plan, Target
 from gpuwheel.record import WheelRecord
+from gpuwheel.siblings import known_as
 from gpuwheel.stages.check import check
-from gpuwheel.stages.smoke import smoke
+from gpuwheel.stages.own_deps import STEP
+from gpuwheel.stages.smoke import smoke, with_downloads
 from gpuwheel.stages.toolchain import toolchain
 
 
@@ -66,16 +70,23 @@ def stage_named(text: str) -> str:
 
 
 async def find_step(
-    engine: Engine, plan: Plan, stage: str, name: str | None, logs: Path, reporter: Reporter
+    engine: Engine,
+    plan: Plan,
+    stage: str,
+    name: str | None,
+    logs: Path,
+    reporter: Reporter,
+    package: str | None = None,
 ) -> Step:
     """Run all that comes before a step, and return the step. Without a name, it is the main one."""
-    target = only_target(plan, stage)
+    target = only_target(plan, stage, package)
     name = " ".join((name or "").lower().split())
     if stage == "deps":
-        name = name or find_backend(target.kits[0].backend).ggml_target
+        name = name or (find_backend(target.kits[0].backend).ggml_target if target.ggml else STEP)
     job = _Search(engine, target.backend, logs, reporter, stage, name)
     if stage == "toolchain":
         return await _compiling(job, plan, target)
+    await _earlier_packages(job, plan, target, logs, reporter)
     try:
         await build_target(job, plan, target)
     except _ReachedError as reached:
@@ -89,6 +100,7 @@ async def product(engine: Engine, plan: Plan, stage: str, logs: Path, reporter: 
     if len(target.pythons) > 1:
         raise UsageError(f"The {stage} stage takes one Python at a time.", "Give one --python.")
     job = _Through(engine, target.backend, logs, reporter, stage)
+    await _earlier_packages(job, plan, target, logs, reporter)
     with suppress(_ReachedError):
         await build_target(job, plan, target)
     return job.products[stage]
@@ -98,21 +110,26 @@ async def examine(
     engine: Engine, plan: Plan, stage: str, path: Path | None, logs: Path, reporter: Reporter
 ) -> list[WheelRecord]:
     """Take the wheel at `path`, or else a new one, through `check` or `smoke`."""
-    target = only_target(plan, stage)
-    job = _Through(engine, target.backend, logs, reporter, stage)
+    given = await take_wheel(engine, path) if path else None
+    names = {each.distribution: each.package for each in plan.targets}
+    if given and given.package not in names:
+        raise UsageError(
+            f"{given.wheel.record.name} is no wheel of {plan.headline[0]},"
+            " whose tests would be run.",
+            "Give the wheel's own project as the source.",
+        )
+    target = only_target(plan, stage, names[given.package] if given else None)
+    job, config = _Through(engine, target.backend, logs, reporter, stage), plan.part(target).config
+    await _earlier_packages(job, plan, target, logs, reporter)
     with suppress(_ReachedError):
-        if path is None:
+        if given is None:
             await build_target(job, plan, target)
         else:
-            if (given := await take_wheel(engine, path)).package != target.package:
-                raise UsageError(
-                    f"{path.name} is no wheel of {target.package}, whose tests would be run.",
-                    "Give the wheel's own project as the source.",
-                )
-            tools = await toolchain(job, target)
-            await check(job, tools, given.wheel, config=plan.config.check)
+            tools, wheel = await toolchain(job, target), with_left_out(given, None, config)
+            await check(job, tools, wheel, config=config.check)
+            test = await with_downloads(job, smoke_test(plan, target))
             for python in target.pythons:
-                await smoke(job, tools, smoke_test(plan, target), given.wheel, python)
+                await smoke(job, tools, test, wheel, python)
     return list(job.wheels.values())
 
 
@@ -128,18 +145,36 @@ async def check_alone(
     return job.wheels[path.name]
 
 
-def only_target(plan: Plan, stage: str) -> Target:
-    """Return the one target of a plan, which must have the stage."""
-    target, *others = plan.targets
-    if others:
+def only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
+    """Return the target of a plan's one backend, which must have the stage.
+
+    Of several packages it is the one that is named, or else the last.
+    """
+    if len({each.backend for each in plan.targets}) > 1:
         raise UsageError(
             f"There are {len(plan.targets)} targets, and this works on one.", "Give one --backend."
         )
-    if stage in {"configure", "deps"} and not target.ggml:
+    targets = {each.package: each for each in plan.targets}
+    if package and (package := canonicalize_name(package.strip())) not in targets:
+        raise UsageError(f"There is no package '{package}'.", suggest(package, targets))
+    target = targets[package] if package else plan.targets[-1]
+    config = plan.part(target).config
+    if not target.ggml and (stage == "configure" or (stage == "deps" and not config.deps.command)):
         raise UsageError(
             f"{target.package} has no ggml, and so no {stage} stage.", "Try the wheel stage."
         )
+    if stage == "sdist" and not (config.sdist or config.from_sdist):
+        raise UsageError(f"{target.package} has no sdist stage.", "Add --sdist.")
     return target
+
+
+async def _earlier_packages(job: Job, plan: Plan, target: Target, logs: Path, to: Reporter) -> None:
+    """Build the packages that come before a target, since it may need their wheels."""
+    for each in plan.targets[: plan.targets.index(target)]:
+        earlier = Job(job.engine, plan.label(each), logs, to)
+        earlier.siblings = job.siblings
+        wheels = await build_target(earlier, plan, each)
+        job.siblings = {**job.siblings, **known_as(each.package, each.suffix, wheels)}
 
 
 async def _compiling(job: Job, plan: Plan, target: Target) -> Step:
@@ -156,7 +191,7 @@ async def _compiling(job: Job, plan: Plan, target: Target) -> Step:
         argv=(),
         env=env | {"PATH": f"{env['PATH']}:{{python}}/bin"},
         mounts={
-            "src": plan.source.tree,
+            "src": await plan.part(target).with_sources(job.engine),
             "python": tools.environments[target.pythons[0]],
             **tools.mounts("system"),
             **tools.compile_mounts(sdk=True),

@@ -1,51 +1,83 @@
-"""The pipeline: toolchain, configure, deps, wheel, repair, check, smoke."""
+"""The pipeline: toolchain, sdist, configure, deps, wheel, repair, check, smoke."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
 import anyio
-from packaging.tags import compatible_tags, cpython_tags
 
 from gpuwheel.concurrency import gather
 from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import File
 from gpuwheel.errors import GpuwheelError, system_error
 from gpuwheel.job import Job, Reporter, StepFailedError
 from gpuwheel.output import write_record
+from gpuwheel.parts import Part
 from gpuwheel.planning import Plan, Target
+from gpuwheel.pythons import installs
 from gpuwheel.record import BuildRecord, Failure
+from gpuwheel.siblings import known_as
 from gpuwheel.stages.check import check
 from gpuwheel.stages.deps import deps
+from gpuwheel.stages.files import joined, unpacked, versioned
+from gpuwheel.stages.own_deps import own_deps
 from gpuwheel.stages.repair import Wheel, repair
-from gpuwheel.stages.smoke import SmokeTest, smoke
-from gpuwheel.stages.toolchain import toolchain
-from gpuwheel.stages.wheel import ProjectBuild, configure, wheel
+from gpuwheel.stages.smoke import SmokeTest, smoke, with_downloads
+from gpuwheel.stages.toolchain import Toolchain, toolchain
+from gpuwheel.stages.wheel import ProjectBuild, configure, sdist, wheel
 
-STAGES = ("toolchain", "configure", "deps", "wheel", "repair", "check", "smoke")
+STAGES = ("toolchain", "sdist", "configure", "deps", "wheel", "repair", "check", "smoke")
 
 
 async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
     """Take one target through every stage, and return its tested wheels."""
-    source, ggml = plan.source.tree, target.ggml
-    tools = await toolchain(job, target)
-    project = ProjectBuild(tools, target, source, plan.project.build_requirements)
-    backends = await deps(job, tools, source, ggml, await configure(job, project)) if ggml else None
+    engine, part, ggml = job.engine, plan.part(target), target.ggml
+    config, tools = part.config, await toolchain(job, target)
+    test = await with_downloads(job, smoke_test(plan, target))
+    project = await _project(job, tools, target, part)
+    outputs = await own_deps(job, project, part) if config.deps.command else None
+    project = replace(project, source=await joined(engine, project.source, outputs))
+    inherited = await configure(job, project) if ggml else None
+    backends = (
+        await deps(job, tools, project.source, ggml, inherited) if ggml and inherited else None
+    )
+    licensed = await joined(engine, project.source, part.deps_sources)
     wheels: list[Wheel] = []
     for python in target.pythons:
-        if not (finished := _wheel_for(python, target.tag, wheels)):
+        if not (finished := next((w for w in wheels if installs(python, w.record.tags)), None)):
             built = await wheel(job, project, python, backends)
-            finished = await repair(job, tools, target, source, built, backends, plan.config.keep)
-            await check(job, tools, finished, target, plan.config.check)
+            finished = await repair(
+                *(job, tools, target, licensed, built, backends, config.keep),
+                config=config,
+                outputs=outputs,
+            )
+            await check(job, tools, finished, target, config.check)
             wheels.append(finished)
-        await smoke(job, tools, smoke_test(plan, target), finished, python)
+        await smoke(job, tools, test, finished, python)
     return wheels
+
+
+async def _project(job: Job, tools: Toolchain, target: Target, part: Part) -> ProjectBuild:
+    """Return the project with the files to build its wheels from, which may be its sdist's."""
+    config, files = part.config, await versioned(job.engine, part, target.folder)
+    project = ProjectBuild(tools, target, files, part.project.build_requirements, config)
+    if config.sdist or config.from_sdist:
+        file, tree = await sdist(job, project)
+        job.sdist = file if config.sdist else None
+        if config.from_sdist:
+            files = await unpacked(job.engine, part, target.folder, file, tree)
+    return replace(project, source=files)
 
 
 def smoke_test(plan: Plan, target: Target) -> SmokeTest:
     """Return what a target's wheels are tested with."""
-    ggml = target.ggml.found if target.ggml else None
-    return SmokeTest(plan.config.smoke, plan.smoke_files, ggml, plan.config.require_device)
+    part, ggml = plan.part(target), target.ggml.found if target.ggml else None
+    config = part.config
+    return SmokeTest(
+        config.smoke, part.smoke_files, ggml, config.require_device, indexes=config.extra_index
+    )
 
 
 async def attempt(
@@ -66,35 +98,38 @@ async def attempt(
 async def build_plan(
     engine: Engine, plan: Plan, *, output: Path, logs: Path, reporter: Reporter | None = None
 ) -> list[BuildRecord]:
-    """Build every target side by side, and leave wheels and records in `output`.
+    """Build the backends side by side, each one's packages in order. Leave the results in `output`.
 
-    A target that fails is reported in its record, and does not stop the others.
+    A target that fails is reported in its record, and stops only the packages that need it.
     """
 
-    async def deliver(job: Job, plan: Plan, target: Target) -> None:
-        for finished in await build_target(job, plan, target):
-            await engine.export(finished.tree, output)
+    async def recorded(target: Target, siblings: dict[str, Sequence[Wheel]]) -> BuildRecord:
+        job = Job(engine, plan.label(target), logs, reporter or Reporter())
+        job.siblings, delivered = siblings, []
 
-    async def recorded(target: Target) -> BuildRecord:
-        job = Job(engine, target.backend, logs, reporter or Reporter())
+        async def deliver(job: Job, plan: Plan, target: Target) -> None:
+            wheels = await build_target(job, plan, target)
+            for tree in [each.tree for each in wheels] + (
+                [job.products["sdist"]] if job.sdist else []
+            ):
+                await engine.export(tree, output)
+            delivered.extend(wheels)
+
         try:
             record, _ = await attempt(job, plan, target, deliver)
         except anyio.get_cancelled_exc_class():
             write_record(_record(job, plan, target, "interrupted"), output)
             raise
         write_record(record, output)
+        siblings.update(known_as(target.package, target.suffix, delivered))
         return record
 
-    return await gather(map(recorded, plan.targets))
+    async def in_order(backend: str) -> list[BuildRecord]:
+        siblings: dict[str, Sequence[Wheel]] = {}
+        return [await recorded(each, siblings) for each in plan.targets if each.backend == backend]
 
-
-def _wheel_for(python: str, platform: str, wheels: Sequence[Wheel]) -> Wheel | None:
-    """Return a wheel that is already built and that this Python can install."""
-    number = tuple(map(int, python.split(".")))
-    abi = f"cp{python.replace('.', '')}"
-    tags = [*cpython_tags(number, [abi], [platform]), *compatible_tags(number, abi, [platform])]
-    usable = set(map(str, tags))
-    return next((each for each in wheels if usable.intersection(each.record.tags)), None)
+    backends = dict.fromkeys(target.backend for target in plan.targets)
+    return [record for records in await gather(map(in_order, backends)) for record in records]
 
 
 def failure_of(job: Job, error: GpuwheelError) -> Failure:
@@ -115,16 +150,19 @@ def _record(
     status: Literal["passed", "failed", "interrupted"],
     failure: Failure | None = None,
 ) -> BuildRecord:
+    part = plan.part(target)
     return BuildRecord(
         gpuwheel=version("gpuwheel"),
         engine=job.engine.name,
         status=status,
-        source=plan.source,
-        config=plan.config,
+        source=part.source,
+        config=part.config,
         target=target,
         requirements=job.requirements,
         stages=tuple(job.stages),
         wheels=tuple(job.wheels.values()),
         failure=failure,
-        smoke_files=plan.smoke_files,
+        smoke_files=part.smoke_files,
+        sdist=job.sdist,
+        siblings=tuple(File(name=name, sha256=sha256) for name, sha256 in job.needed.items()),
     )

@@ -1,47 +1,83 @@
 """Turns a source and its config into the targets to build."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-
+from gpuwheel import machine
 from gpuwheel.backends import backend_names, find_backend
-from gpuwheel.config import Config
+from gpuwheel.config import Config, PackageConfig
 from gpuwheel.engines.protocol import SILENT, Engine, Monitor
 from gpuwheel.engines.values import Tree
-from gpuwheel.errors import UsageError, no_images
+from gpuwheel.errors import UsageError
 from gpuwheel.frozen import Frozen
-from gpuwheel.ggml.detect import Ggml
-from gpuwheel.ggml.options import is_on
-from gpuwheel.ggml.toolkits import backend_cmake, find_ggml, require_plugins, takes_software_device
-from gpuwheel.ggml.vocabulary import require_known
 from gpuwheel.locks import load_lock, shipped_locks
+from gpuwheel.parts import Part, ggml_of, read_part
 from gpuwheel.platforms import Platform, find_platform
-from gpuwheel.project import Project, read_project
-from gpuwheel.selection import Choice, Locks, choose, find_locks
+from gpuwheel.project import Project
+from gpuwheel.pythons import DEFAULT_PYTHON as DEFAULT_PYTHON
+from gpuwheel.refusals import require_distinct_wheels, require_sound
+from gpuwheel.resolving import resolve
+from gpuwheel.selection import choose, find_locks
 from gpuwheel.settings import Settings, config_in_source
-from gpuwheel.smoke_files import select_smoke_files
-from gpuwheel.sources import Source, open_source
+from gpuwheel.sources import Fetcher, Source
+from gpuwheel.sources.spec import parse_source
 from gpuwheel.sources.submodules import require_used_submodules
 from gpuwheel.target import Target as Target
-from gpuwheel.target import cmake_defines, environments
-from gpuwheel.toolkits import Toolkit, owner, plan_toolkit, require_owners, without_architectures
-
-DEFAULT_PYTHON = "3.12"
+from gpuwheel.targeting import plan_target
+from gpuwheel.toolkits import owner
 
 
 class Plan(Frozen):
-    """All that a build will do. Its trees belong to the engine that made it."""
+    """All that a build will do. Its trees belong to the engine that made it.
+
+    With several packages, `source`, `project` and `smoke_files` are the first one's.
+    """
 
     source: Source
     project: Project
     config: Config
     #: The files that the smoke command is given.
     smoke_files: Tree
+    #: For each backend, its packages in the order to build them.
     targets: tuple[Target, ...]
     #: None where the config is the defaults, or came inside a fetched source.
     config_file: Path | None
+    #: One for each target. Read these through `part`.
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def of(
+        cls, parts: Sequence[Part], targets: Sequence[Target], config: Config, file: Path | None
+    ) -> "Plan":
+        """Return the plan of these targets."""
+        return cls(
+            source=parts[0].source,
+            project=parts[0].project,
+            config=config,
+            smoke_files=parts[0].smoke_files,
+            targets=tuple(targets),
+            config_file=file,
+            parts=tuple(parts),
+        )
+
+    def part(self, target: Target) -> Part:
+        """Return what one of the targets is built from."""
+        for each, part in zip(self.targets, self.parts, strict=False):
+            if (each.package, each.backend) == (target.package, target.backend):
+                return part
+        return Part(**{name: value for name, value in self if name in Part.model_fields})
+
+    @property
+    def headline(self) -> tuple[str, str]:
+        """The names of the packages, and of their sources."""
+        parts = list(map(self.part, self.targets))
+        names, sources = (dict.fromkeys(each) for each in zip(*map(_names, parts), strict=True))
+        return ", ".join(names), ", ".join(sources)
+
+    def label(self, target: Target) -> str:
+        """Return the shortest name that tells a target from the others."""
+        several = len({each.package for each in self.targets}) > 1
+        return f"{target.package} {target.backend}" if several else target.backend
 
 
 async def make_plan(
@@ -52,14 +88,23 @@ async def make_plan(
     cache: Path,
     output: Path,
     monitor: Monitor = SILENT,
+    fetcher: Fetcher | None = None,
 ) -> Plan:
     """Fetch the source and plan its build. `overrides` holds the command line's options."""
+    fetcher = fetcher or Fetcher(engine, cache, output, monitor)
     config = _with_options(settings.config or Config(), overrides, engine)
-    _check(config, engine)
-    source = await open_source(engine, settings.spec, config.sha256, cache, output, monitor)
+    require_sound(config, engine)
+    if config.names_every_source and settings.file:
+        first = config.packages[0]
+        spec = parse_source(str(first.source), settings.file.parent)
+        source = await fetcher.open(spec, first.sha256)
+    else:
+        source = await fetcher.open(settings.spec, config.sha256)
     if settings.config is None:
         config = _with_options(await config_in_source(engine, source.tree), overrides, engine)
-    return await plan_source(engine, source, config, settings.file, settings.folder)
+    return await plan_source(
+        engine, source, config, settings.file, settings.folder, options=overrides, fetcher=fetcher
+    )
 
 
 async def plan_source(
@@ -68,76 +113,51 @@ async def plan_source(
     config: Config,
     config_file: Path | None = None,
     folder: Path | None = None,
+    *,
+    options: Config | None = None,
+    fetcher: Fetcher | None = None,
 ) -> Plan:
     """Plan the build of a source that the engine already holds.
 
     The project's own locks are in the source, and in `folder`, which is otherwise the config's.
+    `options` are those of `config`'s settings that no `when` table may change.
     """
-    platform = find_platform(engine.capabilities.platforms[0])
-    _check(config, engine)
-    project = await read_project(engine, source.tree)
-    await require_used_submodules(engine, source.tree)
-    if not config.backends:
-        names = ", ".join(backend_names())
-        hint = f"Add --backend with any of {names} or all, or set backends in the config."
-        raise UsageError("No backend was chosen.", hint)
+    fetcher = fetcher or Fetcher(engine, machine.cache_folder(), Path("dist"), SILENT)
+    platform = platform_of(engine)
+    require_sound(config, engine)
+    packages = [
+        (package, await _source_of(fetcher, package, source, config_file))
+        for package in config.packages or [PackageConfig()]
+    ]
     locks = await find_locks(
         engine, source.tree, folder or (config_file and config_file.parent), platform.subdir
     )
-    wheels = choose(config.backends, locks.names)
-    if len(wheels) > 1 and not config.local_version:
-        raise UsageError(
-            "With local-version = false, the wheels of several backends would have one file name.",
-            "Build one backend at a time, each with its own --output.",
-        )
-    pythons = _pythons(config.python, project, platform)
-    found = await find_ggml(engine, source.tree, config)
-    defines = without_architectures(config.define, [each for wheel in wheels for each in wheel])
-    if found:
-        await require_known(engine, source.tree, defines, found.backend_options)
-
-    targets = []
-    for choices in wheels:
-        name = "+".join(each.name for each in choices)
-        toolkits = [
-            await _toolkit(engine, source.tree, found, each, locks, config) for each in choices
-        ]
-        if len(choices) > 1:
-            require_plugins(f"One wheel for {name}", found, "Put commas between the backends.")
-        ggml, own = cmake_defines(project.name, found, toolkits, platform, config, defines)
-        label = ".".join(find_backend(each.backend).label(each.version) for each in choices)
-        targets.append(
-            Target(
-                package=project.name,
-                backend=name,
-                platform=platform.name,
-                tag=platform.tag,
-                pythons=pythons,
-                local_version=label if config.local_version else None,
-                defines=own,
-                ggml=ggml,
-                environments=environments(
-                    platform, {c.backend: locks.get(c) for c in choices}, pythons
-                ),
-                image=config.image,
-                toolkits=tuple(toolkits),
-                cpu=config.cpu,
-                link=config.link,
+    parts, targets = [], []
+    for choices in choose(config.backends, locks.names) or [()]:
+        for package, own in packages:
+            settings = resolve(config, package, platform.name, choices, options or Config())
+            part = await read_part(fetcher, own, package.folder, settings, config_file)
+            await require_used_submodules(engine, await part.with_sources(engine))
+            if not choices:
+                raise _no_backend()
+            others = [each.folder for each, its in packages if its == own]
+            ggml = await ggml_of(engine, part, package.folder, others)
+            parts.append(part)
+            targets.append(
+                await plan_target(fetcher, platform, part, package.folder, ggml, choices, locks)
             )
-        )
-    return Plan(
-        source=source,
-        project=project,
-        config=config,
-        smoke_files=await select_smoke_files(engine, config.smoke, source.tree, config_file),
-        targets=tuple(targets),
-        config_file=config_file,
-    )
+    require_distinct_wheels(targets)
+    return Plan.of(parts, [_with_renames(each, targets) for each in targets], config, config_file)
+
+
+def platform_of(engine: Engine) -> Platform:
+    """Return the platform that an engine builds for."""
+    return find_platform(engine.capabilities.platforms[0])
 
 
 def bare_target(engine: Engine, package: str, backend: str) -> Target:
     """Return a target that can only read a finished wheel: it has no compiler and no Python."""
-    platform = find_platform(engine.capabilities.platforms[0])
+    platform = platform_of(engine)
     base = load_lock("base", platform.subdir)
     return Target(
         package=package,
@@ -152,35 +172,33 @@ def bare_target(engine: Engine, package: str, backend: str) -> Target:
     )
 
 
-def _check(config: Config, engine: Engine) -> None:
-    """Refuse what is wrong whatever the source is."""
-    platform = find_platform(engine.capabilities.platforms[0])
-    if config.image and not engine.capabilities.images:
-        raise no_images(config.image)
-    wheels = choose(config.backends, shipped_locks(platform.subdir))
-    if wheels:
-        require_owners(config.arch, [choice for wheel in wheels for choice in wheel])
-    known = load_lock("python", platform.subdir).environments
-    for version in set(config.python).difference(known):
+def _names(part: Part) -> tuple[str, str]:
+    return part.project.name, part.source.name
+
+
+def _no_backend() -> UsageError:
+    names = ", ".join(backend_names())
+    hint = f"Add --backend with any of {names} or all, or set backends in the config."
+    return UsageError("No backend was chosen.", hint)
+
+
+async def _source_of(
+    fetcher: Fetcher, package: PackageConfig, source: Source, config_file: Path | None
+) -> Source:
+    if not package.source:
+        return source
+    if not config_file:
         raise UsageError(
-            f"There is no lock for Python {version}.", f"Choose from: {', '.join(known)}."
+            "The config inside the source gives a package another source, which it may not.",
+            "Build from a checkout, or give a config of your own with --config.",
         )
-    _refuse_native(config.define)
-    if config.check.ignore:
-        from gpuwheel.checks.rules import require_rules  # Its readers are slow to import.
-
-        require_rules(config.check.ignore)
+    return await fetcher.open(parse_source(package.source, config_file.parent), package.sha256)
 
 
-async def _toolkit(
-    engine: Engine, source: Tree, ggml: Ggml | None, choice: Choice, locks: Locks, config: Config
-) -> Toolkit:
-    if not ggml:
-        return plan_toolkit(choice, locks.get(choice), config, "")
-    cmake = await backend_cmake(engine, source, ggml, choice)
-    software = await takes_software_device(engine, source, ggml, choice)
-    planned = plan_toolkit(choice, locks.get(choice), config, cmake)
-    return planned.model_copy(update={"software_device": software})
+def _with_renames(target: Target, targets: Sequence[Target]) -> Target:
+    siblings = (each for each in targets if each.backend == target.backend and each is not target)
+    renames = {each.package: each.distribution for each in siblings if each.suffix}
+    return target.model_copy(update={"renames": renames})
 
 
 def _with_options(config: Config, options: Config, engine: Engine) -> Config:
@@ -188,37 +206,6 @@ def _with_options(config: Config, options: Config, engine: Engine) -> Config:
     merged = config.overridden_by(options)
     if options.arch or not options.backends:
         return merged
-    subdir = find_platform(engine.capabilities.platforms[0]).subdir
-    chosen = {
-        each.backend for wheel in choose(options.backends, shipped_locks(subdir)) for each in wheel
-    }
+    wheels = choose(options.backends, shipped_locks(platform_of(engine).subdir))
+    chosen = {each.backend for wheel in wheels for each in wheel}
     return merged.model_copy(update={"arch": tuple(w for w in config.arch if owner(w) in chosen)})
-
-
-def _refuse_native(defines: Mapping[str, str]) -> None:
-    for name, value in defines.items():
-        if (name == "GGML_NATIVE" and is_on(value)) or re.search(
-            r"-m(arch|cpu|tune)=native", value
-        ):
-            raise UsageError(
-                f"{name}={value} would make a wheel that runs only on CPUs like this one.",
-                "Remove that define.",
-            )
-
-
-def _pythons(asked: Sequence[str], project: Project, platform: Platform) -> tuple[str, ...]:
-    allowed = SpecifierSet(project.requires_python)
-    usable = []
-    for version, packages in load_lock("python", platform.subdir).environments.items():
-        interpreter = next(p.name for p in packages if p.name.startswith(f"python-{version}."))
-        if interpreter.split("-")[1] in allowed:
-            usable.append(version)
-    if not usable or set(asked).difference(usable):
-        refused = ", ".join(v for v in asked if v not in usable) or "3.10 to 3.14"
-        raise UsageError(
-            f"{project.name} requires Python {allowed}, which rules out {refused}.",
-            f"Choose from: {', '.join(usable)}." if usable else "Widen its requires-python.",
-        )
-    default = DEFAULT_PYTHON if DEFAULT_PYTHON in usable else usable[-1]
-    # Oldest first: an abi3 wheel then serves all the others.
-    return tuple(version for version in usable if version in (asked or [default]))

@@ -67,6 +67,8 @@ class WheelRecord(File):
     requires: tuple[str, ...] = ()
     #: The libraries that the user's machine must have: the driver's, and `system` runtimes.
     needs: tuple[str, ...] = ()
+    #: The libraries that repair left out: by the config, or because they are torch's.
+    left_out: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> SmokeResult | None:
@@ -107,6 +109,9 @@ class BuildRecord(Frozen):
     failure: Failure | None = None
     #: The files that the smoke command was given.
     smoke_files: Tree | None = None
+    sdist: File | None = None
+    #: The wheels of the run's earlier packages that this one was built or tested with.
+    siblings: tuple[File, ...] = ()
 
     @property
     def file_name(self) -> str:

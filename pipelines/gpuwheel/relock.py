@@ -6,6 +6,7 @@ import anyio
 
 from gpuwheel import machine
 from gpuwheel.api import logs_folder
+from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.engines import open_engine
 from gpuwheel.job import Reporter
 from gpuwheel.locking import make_lock, solve_definition
@@ -16,9 +17,13 @@ from gpuwheel.solving import CHANNEL, SUBDIR, VIRTUAL_PACKAGES, read_definition,
 __all__ = ["CHANNEL", "SUBDIR", "VIRTUAL_PACKAGES", "relock", "solve"]
 
 
+def _versioned() -> list[str]:
+    return [name for name in backend_names() if find_backend(name).default_version]
+
+
 async def relock(name: str) -> None:
     """Write the lock of one definition, or of one backend at one version."""
-    if tables := read_definition(name) if name.isalpha() else None:
+    if tables := None if name.rstrip("0123456789.") in _versioned() else read_definition(name):
         lock = await solve_definition(tables)
     else:
         ((choice,),) = choose([name], ())

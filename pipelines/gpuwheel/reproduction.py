@@ -9,13 +9,15 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.frozen import Frozen
 from gpuwheel.job import Job, StepFailedError
+from gpuwheel.parts import Part
 from gpuwheel.pipeline import attempt
 from gpuwheel.planning import Plan
 from gpuwheel.project import read_project
 from gpuwheel.record import BuildRecord
 from gpuwheel.smoke_files import select_smoke_files
-from gpuwheel.sources import Source, open_source
-from gpuwheel.sources.folder import PROJECT_FILES
+from gpuwheel.sources import Fetcher, Source
+from gpuwheel.sources.folder import TOP_FILES
+from gpuwheel.sources.pinned import fetch_sources
 from gpuwheel.sources.spec import Folder, Git, Spec, parse_source
 
 
@@ -46,20 +48,21 @@ async def plan_again(
             f"The record is for {record.target.platform}, which this engine cannot build.",
             "Try --engine dagger.",
         )
-    tried = []
+    # The record, which may have been saved among the source, is no part of it.
+    tried, fetcher = [], Fetcher(engine, cache, file.resolve().parent, monitor)
     for spec in [parse_source(source, Path.cwd())] if source else _likely_sources(record.source):
         sha256 = None if isinstance(spec, Folder | Git) else record.source.sha256
-        # The record, which may have been saved among the source, is no part of it.
-        found = await open_source(engine, spec, sha256, cache, file.resolve().parent, monitor)
+        found = await fetcher.open(spec, sha256)
         if found.tree == record.source.tree:
-            return Plan(
+            part = Part(
                 source=found,
-                project=await read_project(engine, found.tree),
+                project=await read_project(engine, found.tree, record.target.folder),
                 config=record.config,
                 smoke_files=await _smoke_files(engine, record, found.tree),
-                targets=(record.target,),
-                config_file=None,
+                sources=await fetch_sources(fetcher, record.config.sources),
+                deps_sources=await fetch_sources(fetcher, record.config.deps.sources),
             )
+            return Plan.of([part], [record.target], record.config, None)
         tried.append(found.name)
     if not tried:
         raise UsageError(
@@ -99,7 +102,7 @@ def _likely_sources(source: Source) -> Iterator[Spec]:
         # The project may lie below the top of a checkout, which has another path here.
         tails = [cwd.joinpath(*recorded.parts[n:]) for n in range(len(recorded.parts), 0, -1)]
         for path in dict.fromkeys([*tails, cwd / recorded]):
-            is_project = any((path / name).is_file() for name in PROJECT_FILES)
+            is_project = any((path / name).is_file() for name in TOP_FILES)
             if is_project if source.kind == "folder" else path.is_file():
                 yield parse_source(str(path), cwd)
 

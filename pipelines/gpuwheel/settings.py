@@ -34,13 +34,18 @@ def find_settings(source: str | None, config_file: Path | None, cwd: Path) -> Se
         if not file.is_file() or not (config := _read(file)):
             problem = "has no [tool.gpuwheel] table" if file.is_file() else "is no file"
             raise UsageError(f"The config file {config_file} {problem}.", "Check --config.")
+        if source is not None and config.names_every_source:
+            raise UsageError(
+                f"Each package in {config_file} has a source, so {source} would not be built.",
+                "Leave out SOURCE.",
+            )
         return _follow(spec, config, file) if source is None else _beside(spec, config, file)
     if isinstance(spec, Folder):
         for file in (spec.path / name for name in _CONFIG_FILES):
             if file.is_file() and (config := _read(file)):
                 return _follow(spec, config, file)
     file = cwd / _CONFIG_FILES[0]
-    if file.is_file() and (config := _read(file)):
+    if file.is_file() and (config := _read(file)) and not config.names_every_source:
         named = config.source and parse_source(config.source, cwd)
         # A config that names another project is not meant for this one.
         if not named or getattr(named, "name", named) == getattr(spec, "name", spec):

@@ -33,7 +33,7 @@ async def select_smoke_files(
     present = await engine.paths(tree)
     scripts = (name for name in named if name.endswith((".py", ".sh")) and name[0] != "-")
     for name in (*smoke.files, *scripts):
-        if not any(f"{path}/".startswith(f"{name}/") for path in present):
+        if not any(f"{path}/".startswith(f"{name}/") for path in (*present, *smoke.downloads)):
             raise UsageError(
                 f"The smoke test's file {name} does not exist.",
                 "Paths in smoke.command and smoke.files start in the config's folder.",

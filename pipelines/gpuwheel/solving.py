@@ -35,8 +35,9 @@ def read_definition(name: str, version: str = "") -> dict[str, Table] | None:
     return None
 
 
-async def solve(specs: Sequence[str]) -> list[Package]:
-    """Return the conda packages that satisfy `specs`, by name."""
+async def solve(specs: Sequence[str], glibc: str | None = None) -> list[Package]:
+    """Return the conda packages that satisfy `specs`, by name. `glibc` is a lower floor's."""
+    system = VIRTUAL_PACKAGES | ({"__glibc": glibc} if glibc else {})
     try:
         records = await rattler.solve(
             [network.channel_url(CHANNEL)],
@@ -46,14 +47,14 @@ async def solve(specs: Sequence[str]) -> list[Package]:
                 rattler.GenericVirtualPackage(
                     rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
                 )
-                for name, version in VIRTUAL_PACKAGES.items()
+                for name, version in system.items()
             ],
         )
     except (SolverError, InvalidMatchSpecError) as error:
         cause = "\n  ".join(str(error).strip().splitlines()[:12])
         raise UsageError(
             f"{CHANNEL} has no packages that fit together as asked:\n  {cause}",
-            "Check the version, and each --package. Write a version as in 'fftw 3.3.*'.",
+            "Check the version, and each package's name. Write a version as in 'fftw 3.3.*'.",
         ) from None
     except GatewayError as error:
         message = network.redact(f"Could not read {CHANNEL}: {error}.")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from pydantic import Field
+
 from gpuwheel.backends import find_backend
 from gpuwheel.config import Config
 from gpuwheel.engines.values import Environment
@@ -38,6 +40,18 @@ class Target(Frozen):
     #: The CPU level and the link mode, where the user chose them.
     cpu: str | None = None
     link: Literal["dynamic", "static"] | None = None
+    #: The package's folder in the source.
+    folder: str = ""
+    #: What ends the distribution's name, and the new names of the run's other packages.
+    suffix: str | None = None
+    renames: dict[str, str] = Field(default_factory=dict)
+    #: The packages that the project has added to the first toolkit's SDK.
+    extra_packages: tuple[str, ...] = ()
+
+    @property
+    def distribution(self) -> str:
+        """The name that the wheels have."""
+        return f"{self.package}-{self.suffix}" if self.suffix else self.package
 
     @property
     def kits(self) -> tuple[Toolkit, ...]:
@@ -87,7 +101,10 @@ def checker(platform: Platform) -> Environment:
 
 
 def environments(
-    platform: Platform, locks: Mapping[str, Lock | None], pythons: Sequence[str]
+    platform: Platform,
+    locks: Mapping[str, Lock | None],
+    pythons: Sequence[str],
+    tag: str | None = None,
 ) -> dict[str, Environment]:
     """Return a target's environments, given the lock of each of its backends."""
     base, interpreters = load_lock("base", platform.subdir), load_lock("python", platform.subdir)
@@ -97,4 +114,5 @@ def environments(
             ending = backend if number else ""
             found |= {f"{name}{ending}": lock.environment(name) for name in lock.environments}
     found["checker"] = checker(platform)
+    found = platform.lowered(found, tag or platform.tag)
     return found | {version: interpreters.environment(version, "python") for version in pythons}

@@ -88,6 +88,14 @@ class Backend:
         """Return what follows the `+` in a wheel's version."""
         return self.name
 
+    def suffix(self, version: str | None) -> str:
+        """Return what ends a distribution's name. The CPU's wheel keeps the plain one."""
+        return self.name if self.lock else ""
+
+    def oldest_glibc(self, version: str | None) -> str:
+        """Return the glibc that the toolkit's libraries and the software device need."""
+        return "2.17"
+
     def architectures(self, word: str) -> Sequence[str]:
         """Return the architectures that a lower-case word means, or none if it is not ours."""
         return ()

@@ -47,6 +47,12 @@ class Cuda(Backend):
     def label(self, version: str | None) -> str:
         return f"cu{(version or '').replace('.', '')}"
 
+    def suffix(self, version: str | None) -> str:
+        return f"cuda{(version or '').partition('.')[0]}"
+
+    def oldest_glibc(self, version: str | None) -> str:
+        return "2.17" if tuple(map(int, (version or "0").split("."))) <= (12, 6) else "2.28"
+
     def architectures(self, word: str) -> Sequence[str]:
         if not (match := _WORD.fullmatch(word)):
             return ()
@@ -123,6 +129,7 @@ BACKEND = Cuda(
     architecture_defines=("CMAKE_CUDA_ARCHITECTURES",),
     compile_env={
         "CUDACXX": "{compiler}/nvcc",
+        "PYTORCH_NVCC": "{compiler}/nvcc",
         "CUDA_HOME": f"{{sdk}}/{_TARGET}",
         "CUDA_PATH": f"{{sdk}}/{_TARGET}",
     },

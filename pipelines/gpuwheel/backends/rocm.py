@@ -31,6 +31,9 @@ class Rocm(Backend):
     def label(self, version: str | None) -> str:
         return f"rocm{version}"
 
+    def oldest_glibc(self, version: str | None) -> str:
+        return "2.28"
+
     def architectures(self, word: str) -> Sequence[str]:
         is_ours = re.fullmatch(r"gfx\d[\da-f]+|gfx\d+(-\d)?-generic", word)
         return [word] if is_ours else ()

@@ -49,6 +49,9 @@ class Sycl(Backend):
             for device in handles("clGetDeviceIDs", platform, c_uint64(kind))
         ]
 
+    def oldest_glibc(self, version: str | None) -> str:
+        return "2.28"
+
     def architectures(self, word: str) -> Sequence[str]:
         return [word] if word.startswith(("spir", "intel_gpu_")) else ()
 

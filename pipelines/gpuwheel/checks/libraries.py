@@ -1,6 +1,8 @@
 """What is known of libraries by their names: whose they are, and which package has them."""
 
+import fnmatch
 import re
+from collections.abc import Collection, Iterable
 
 #: The vendor's driver, which only the user's machine can have.
 DRIVER = re.compile(
@@ -72,6 +74,13 @@ def is_part_of_windows(name: str) -> bool:
 def is_the_drivers(name: str) -> bool:
     """Tell whether a library comes with a GPU's driver."""
     return not is_renamed(name) and any(each.fullmatch(stem(name)) for each in (DRIVER, LOADER))
+
+
+def is_left_out(name: str, globs: Iterable[str], required: Collection[str]) -> bool:
+    """Tell whether a wheel that requires these packages leaves a library to something else."""
+    # torch's libraries only work as the ones that its own Python code has loaded.
+    theirs = "torch" in required and bool(TORCH.fullmatch(stem(name)))
+    return theirs or any(fnmatch.fnmatchcase(name, each) for each in globs)
 
 
 def runtime_backend(name: str) -> str | None:

@@ -78,7 +78,13 @@ class Options:
     require_device
         Fail unless the wheel has computed on a device.
     python
-        The Pythons to build for and test on, such as 3.12 or 3.10,3.14. Default: 3.12.
+        The Pythons to build for and test on, such as 3.12, 3.10,3.14t or all. Default: 3.12.
+    floor
+        The oldest Linux that the wheel is for: manylinux_2_28 (the default) or manylinux2014.
+    sdist
+        Put an sdist beside the wheels.
+    git_describe
+        For a version that comes from git: a tag, or what `git describe` prints. Default: git's.
     define
         A CMake define, as NAME=VALUE. Repeat it for several.
     output
@@ -102,6 +108,9 @@ class Options:
     runtime: str | None = None
     require_device: bool = False
     python: tuple[str, ...] = ()
+    floor: str | None = None
+    sdist: bool = False
+    git_describe: str | None = None
     define: Annotated[tuple[str, ...], Parameter(alias="-D")] = ()
     output: Annotated[Path, Parameter(alias="-o")] = Path("dist")
     engine: str = "local"
@@ -122,6 +131,9 @@ class Options:
             link=self.link,
             runtime=self.runtime,
             require_device=self.require_device,
+            floor=self.floor,
+            sdist=self.sdist,
+            git_describe=self.git_describe,
         )
 
 
@@ -199,6 +211,7 @@ def shell(
     *,
     stage: str,
     step: str | None = None,
+    package: str | None = None,
     options: Options | None = None,
 ) -> int:
     """Build up to a stage, and open a shell in it.
@@ -206,11 +219,14 @@ def shell(
     Parameters
     ----------
     stage
-        toolchain, configure, deps, wheel, repair, check or smoke.
+        toolchain, sdist, configure, deps, wheel, repair, check or smoke.
     step
         One of that stage's steps, as a record names it. Default: its main one.
+    package
+        One of several packages. Default: the last.
     """
-    return _call(functools.partial(api.shell, stage=stage, step=step), source, options or Options())
+    verb = functools.partial(api.shell, stage=stage, step=step, package=package)
+    return _call(verb, source, options or Options())
 
 
 @app.command

@@ -59,7 +59,8 @@ class _Display(Reporter):
             self._bars.remove_task(bar.task)
 
     def planned(self, plan: Plan) -> None:
-        text = Text.assemble((plan.project.name, "bold"), f" from {plan.source.name}")
+        packages, sources = plan.headline
+        text = Text.assemble((packages, "bold"), f" from {sources}")
         self._console.print(text, soft_wrap=True)
 
     def finished(self) -> None:

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuwheel.cli.units import duration, size
+from gpuwheel.config import Config
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.given import SmokeRun
 from gpuwheel.job import StepFailedError
@@ -47,7 +48,7 @@ def print_summary(
     for record in records:
         if record.failure:
             path = output / record.file_name
-            _print_failure(record.target.backend, record.failure, [("record", str(path))], err)
+            _print_failure(_label(record, records), record.failure, [("record", str(path))], err)
             if record.failure.step:
                 err.print("\nTo repeat this on any machine, and with --shell to look around:")
                 err.print(f"    {_reproduce_command(record, path)}", soft_wrap=True)
@@ -98,6 +99,11 @@ def print_step_failure(error: StepFailedError, console: Console) -> int:
     return error.exit_code
 
 
+def _label(record: BuildRecord, records: Sequence[BuildRecord], between: str = " ") -> str:
+    several = len({each.target.package for each in records}) > 1
+    return f"{record.target.package}{between}" * several + record.target.backend
+
+
 def _reproduce_command(record: BuildRecord, path: Path) -> str:
     engine = ["--engine", "dagger"] if record.target.image else []
     return shlex.join(["gpuwheel", "reproduce", str(path), *engine])
@@ -105,20 +111,28 @@ def _reproduce_command(record: BuildRecord, path: Path) -> str:
 
 def print_plan(plan: Plan, console: Console) -> None:
     """Print what each target will do."""
-    pinned = plan.source.sha256 or plan.source.commit
-    rows = [("source", f"{plan.source.name} ({pinned[:12]})" if pinned else plan.source.name)]
+    sources = dict.fromkeys(plan.part(target).source for target in plan.targets)
+    pins = ((each.name, each.sha256 or each.commit) for each in sources)
+    rows = [("source", f"{name} ({pin[:12]})" if pin else name) for name, pin in pins]
     _print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
     for target in plan.targets:
         console.print(f"\n{target.package} for {target.backend} on {target.platform}", style="bold")
-        _print_rows(_target_rows(plan, target), console)
+        _print_rows(_target_rows(plan.part(target).config, target), console)
 
 
-def _target_rows(plan: Plan, target: Target) -> Iterable[tuple[str, str]]:
+def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
     packages = {package for each in target.environments.values() for package in each.packages}
     version = f"VERSION+{target.local_version}" if target.local_version else "VERSION"
-    yield "wheel", f"{version}, {target.tag}"
+    yield "wheel", f"{target.distribution} " * bool(target.suffix) + f"{version}, {target.tag}"
+    if config.git_describe:
+        yield "git", config.git_describe
+    if config.sdist or config.from_sdist:
+        uses = ["an output"] * config.sdist + ["the wheels are built from it"] * config.from_sdist
+        yield "sdist", ", and ".join(uses)
     yield "python", ", ".join(target.pythons)
     yield "toolchain", f"{len(packages)} locked packages, {size(sum(p.size for p in packages))}"
+    if target.extra_packages:
+        yield "added", ", ".join(target.extra_packages)
     yield from _toolkit_rows(target)
     for each in target.kits:
         if each.policy:
@@ -137,9 +151,14 @@ def _target_rows(plan: Plan, target: Target) -> Iterable[tuple[str, str]]:
         yield "cpu", _cpu_level(target.ggml.cpu)
         yield "deps", ", ".join(target.ggml.deps)
         proofs.append("matrix product")
-    if plan.config.define:
-        yield "defines", " ".join(f"{name}={value}" for name, value in plan.config.define.items())
-    yield "smoke", ", ".join(filter(None, [*proofs, " ".join(plan.config.smoke.command)]))
+    if (deps := config.deps).command:
+        reads = ", ".join(deps.inputs) or "the whole source, so that any edit runs it again"
+        yield "deps", f"`{deps.command[-1] if '-ec' in deps.command else shlex.join(deps.command)}`"
+        yield "reads", reads + ", and the network" * deps.network
+    for label, table in (("defines", config.define), ("variables", config.environment)):
+        if table:
+            yield label, " ".join(f"{name}={value}" for name, value in table.items())
+    yield "smoke", ", ".join(filter(None, [*proofs, " ".join(config.smoke.command)]))
 
 
 def _toolkit_rows(target: Target) -> list[tuple[str, str]]:
@@ -154,7 +173,7 @@ def _cpu_level(level: str) -> str:
 def _stage_table(records: Sequence[BuildRecord]) -> Table:
     table = Table("stage", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for record in records:
-        table.add_column(record.target.backend, justify="right")
+        table.add_column(_label(record, records, "\n"), justify="right")
     for name in dict.fromkeys(stage.name for record in records for stage in record.stages):
         table.add_row(name, *(_stage_cell(record, name) for record in records))
     totals = (sum(stage.seconds for stage in record.stages) for record in records)
@@ -185,11 +204,15 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
         runtimes = {r.requirement for each in record.target.kits for r in each.runtimes}
         if declared := [each for each in wheel.requires if each in runtimes]:
             rows.append(("requires", " ".join(declared)))
+        if theirs := [each for each in wheel.left_out if each not in wheel.needs]:
+            rows.append(("left out", f"{', '.join(theirs)}, which its requirements have"))
         if wheel.needs:
             rows.append(("needs", f"{', '.join(wheel.needs)} on the user's machine"))
         rows += [(f.severity, f"{f.file}: {f.message} [{f.rule}]") for f in wheel.findings]
         rows += [("smoke", _smoke_text(result)) for result in wheel.smoke]
         console.print()
+        if record.sdist and wheel is record.wheels[-1]:
+            rows.append(("sdist", str(output / record.sdist.name)))
         _print_rows([*rows, ("record", str(output / record.file_name))], console)
 
 

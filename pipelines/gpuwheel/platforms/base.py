@@ -5,7 +5,7 @@ from typing import Protocol
 
 from gpuwheel.backends import Backend
 from gpuwheel.engines.protocol import Engine
-from gpuwheel.engines.values import Tree
+from gpuwheel.engines.values import Environment, Tree
 
 
 class Platform(Protocol):
@@ -16,6 +16,10 @@ class Platform(Protocol):
     subdir: str
     #: The platform tag of its wheels. The floor smoke test runs on the oldest system that fits it.
     tag: str
+    #: The tag of each floor that the config can ask for.
+    floors: Mapping[str, str]
+    #: The values of the markers of Python requirements.
+    markers: Mapping[str, str]
     #: The environments of the base lock that `root` is made from.
     root_environments: tuple[str, ...]
     #: The environment of every step, and what a step that compiles adds to it.
@@ -35,6 +39,15 @@ class Platform(Protocol):
 
     async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:
         """Return the root file system of every step."""
+
+    async def floor(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree | None:
+        """Return the libraries of the floor test, where they are not the root's."""
+
+    def glibc(self, tag: str) -> str:
+        """Return the version of the C library that a tag promises."""
+
+    def lowered(self, environments: Mapping[str, Environment], tag: str) -> dict[str, Environment]:
+        """Return the environments with which to build and test for the floor of `tag`."""
 
     async def compiler(self, engine: Engine, backend: Backend | None = None) -> Tree:
         """Return the `compiler` mount: what `compile_env` calls, and a backend's commands."""

@@ -26,3 +26,12 @@ class Request(TypedDict):
     keep: list[str]
     #: Whether the root is the user's own image, whose libraries may be bundled too.
     bundle_from_root: bool
+    #: Globs of the libraries to leave out, and of those to add with the folder of each.
+    exclude: list[str]
+    include: dict[str, str | None]
+    #: What ends the distribution's name, and the new names of the packages that it may require.
+    suffix: str | None
+    renames: dict[str, str]
+    #: The path of the build-info file, and all of its content but the name and the version.
+    info_path: str | None
+    info: dict[str, object]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from gpuwheel.programs.project import expanded
 from gpuwheel.programs.step import fail, mount, write_report
 from gpuwheel.programs.venv import create_venv
 
@@ -40,6 +41,7 @@ class Request(TypedDict):
     init: str | None
     initialisers: list[str]
     command: list[str]
+    environment: dict[str, str]
     must_name_device: bool
     timeout: int
 
@@ -73,6 +75,7 @@ def _test(request: Request, enter_floor: EnterFloor) -> dict[str, Any]:
         "GPUWHEEL_BACKEND": request["backend"],
     }
     env |= enter_floor(python, request) if request["test"] == "floor" else {}
+    env |= expanded(request["environment"], env, mount("build") / "files")
 
     def ask(program: str, question: object, doing: str) -> Any:
         answer = mount("tmp") / f"{program}.json"

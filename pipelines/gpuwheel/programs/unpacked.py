@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 import zipfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -45,14 +45,42 @@ class UnpackedWheel:
         if label not in (version.local or "").split("."):
             version = Version(f"{version}{'.' if version.local else '+'}{label}")
         self._set_header("METADATA", "Version", [str(version)])
-        old = self.dist_info.name.removesuffix(".dist-info")
-        for suffix in (".data", ".dist-info"):
-            if (folder := self.folder / f"{old}{suffix}").exists():
-                folder.rename(self.folder / f"{old.rpartition('-')[0]}-{version}{suffix}")
+        self._move_metadata(f"{self.dist_info.stem.rpartition('-')[0]}-{version}")
 
-    def set_platform(self, platform: str) -> None:
-        """Give every tag this platform."""
-        tags = {f"{tag.rpartition('-')[0]}-{platform}" for tag in self._header("WHEEL", "Tag")}
+    def rename(self, suffix: str | None, others: Mapping[str, str]) -> None:
+        """End the name in `suffix`, and require itself and the `others` by their new names."""
+        names, (old,) = dict(others), self._header("METADATA", "Name")
+        if suffix:
+            names[canonicalize_name(old)] = new = f"{old}-{suffix}"
+            self._set_header("METADATA", "Name", [new])
+            escaped = canonicalize_name(new).replace("-", "_")
+            self._move_metadata(f"{escaped}-{self.dist_info.stem.rpartition('-')[2]}")
+
+        def renamed(name: re.Match[str]) -> str:
+            return names.get(canonicalize_name(name[0]), name[0])
+
+        if names:
+            requirements = self._header("METADATA", "Requires-Dist")
+            changed = [re.sub(r"^[\w.-]+", renamed, each) for each in requirements]
+            self._set_header("METADATA", "Requires-Dist", changed)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """The distribution's name and version."""
+        return {key.lower(): self._header("METADATA", key)[0] for key in ("Name", "Version")}
+
+    @property
+    def required(self) -> list[str]:
+        """The normalised names of the packages that it always requires."""
+        lines = (
+            each for each in self._header("METADATA", "Requires-Dist") if "extra ==" not in each
+        )
+        return [canonicalize_name(re.split(r"[^\w.-]", each)[0]) for each in lines]
+
+    def set_platform(self, *platforms: str) -> None:
+        """Give every tag these platforms."""
+        starts = {tag.rpartition("-")[0] for tag in self._header("WHEEL", "Tag")}
+        tags = {f"{start}-{platform}" for start in starts for platform in platforms}
         self._set_header("WHEEL", "Tag", sorted(tags))
         self._set_header("WHEEL", "Root-Is-Purelib", ["false"])
 
@@ -130,6 +158,12 @@ class UnpackedWheel:
             writer.writerow([record.relative_to(self.folder).as_posix(), "", ""])
             add(record, rows.getvalue().encode())
         return wheel
+
+    def _move_metadata(self, stem: str) -> None:
+        old = self.dist_info.stem
+        for ending in (".data", ".dist-info"):
+            if (folder := self.folder / f"{old}{ending}").exists():
+                folder.rename(self.folder / f"{stem}{ending}")
 
     # The email package would fold and re-encode the fields that are not ours to change.
     def _split(self, file: str) -> tuple[list[str], str]:

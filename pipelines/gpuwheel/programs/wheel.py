@@ -1,42 +1,51 @@
-"""Runs the project's PEP 517 backend: to build its wheel, or only to see how it configures ggml."""
+"""Runs the project's PEP 517 backend: for a wheel, an sdist, or only to see how it sets up ggml."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import build
 
-from gpuwheel.programs.compiler import compiler_cache_counts, prepare_cmake
+from gpuwheel.programs.compiler import compiler_cache_counts
+from gpuwheel.programs.project import Surroundings, enter_project
+from gpuwheel.programs.sdist import normalise
 from gpuwheel.programs.step import fail, mount, read_request, write_report
-from gpuwheel.programs.venv import create_venv
 
 
 class Request(TypedDict):
+    distribution: Literal["sdist", "wheel"]
+    #: The package's folder below `src`.
+    folder: str
     requirements: list[str]
-    defines: dict[str, str]
+    settings: dict[str, str | list[str]]
+    surroundings: Surroundings
     ggml_hooks: list[str]
     #: For a trial, which stops once CMake has configured: where ggml is expected below `src`.
     trial: str | None
 
 
 def main(request: Request) -> None:
-    """Leave the wheel in `out/wheel`, or report the requirements that the backend still needs."""
-    python = create_venv(mount("build") / "venv")
-    os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
-    del os.environ["PYTHONPATH"]
-    # The default is a random folder, whose name would reach the compiler cache's keys.
-    os.environ["SKBUILD_BUILD_DIR"] = str(mount("build") / "cmake")
-    prepare_cmake(request["defines"], request["ggml_hooks"])
-    ggml_folder = mount("tmp") / "ggml-folder"
+    """Leave the result in `out/wheel` or `out/sdist`, or report the requirements still needed."""
+    python = enter_project(request["surroundings"], request["ggml_hooks"])
+    ggml_folder, kind = mount("tmp") / "ggml-folder", request["distribution"]
+    settings = request["settings"]
+    # meson-python's default is a random folder, whose name would reach the compiler cache's keys.
+    if any(mount("wheels").glob("meson_python-*")):
+        settings = {"build-dir": str(mount("build") / "meson"), **settings}
     try:
-        builder = build.ProjectBuilder(mount("src"), str(python), _run_hook)
-        if missing := builder.get_requires_for_build("wheel") - set(request["requirements"]):
+        builder = build.ProjectBuilder(mount("src") / request["folder"], str(python), _run_hook)
+        needed = builder.get_requires_for_build(kind, settings)
+        if missing := needed - set(request["requirements"]):
             write_report({"missing": sorted(missing)})
             return
-        builder.build("wheel", mount("out") / "wheel")
+        if kind == "sdist":
+            made = Path(builder.build(kind, mount("tmp") / kind, settings))
+            write_report({"sdist": normalise(made, mount("out") / kind)})
+            return
+        builder.build(kind, mount("out") / kind, settings)
     except build.BuildBackendException as error:
         if not ggml_folder.exists():
             print(error, file=sys.stderr)

@@ -1,6 +1,7 @@
 """Turns what the user names as SOURCE into a tree."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +13,10 @@ from gpuwheel.engines.values import File, Tree
 from gpuwheel.errors import HashMismatchError, UsageError
 from gpuwheel.frozen import Frozen
 from gpuwheel.network import redact
-from gpuwheel.sources import folder, git, index
+from gpuwheel.sources import folder, git, history, index
 from gpuwheel.sources.spec import Archive, Folder, Git, Release, Spec, Url
 
-__all__ = ["Source", "open_source"]
+__all__ = ["Fetcher", "Source", "open_source", "unpack_source"]
 
 
 class Source(Frozen):
@@ -26,6 +27,35 @@ class Source(Frozen):
     sha256: str | None = None
     commit: str | None = None
     tree: Tree
+
+
+class Fetcher:
+    """Opens the sources of one plan, each once."""
+
+    def __init__(self, engine: Engine, cache: Path, output: Path, monitor: Monitor) -> None:
+        self.engine, self.cache, self.output, self.monitor = engine, cache, output, monitor
+        self._opened: dict[tuple[Spec, str | None], Source] = {}
+
+    async def open(self, spec: Spec, sha256: str | None) -> Source:
+        """Bring a source into the engine."""
+        if (spec, sha256) not in self._opened:
+            self._opened[spec, sha256] = await self._open(spec, sha256)
+        return self._opened[spec, sha256]
+
+    async def describe(self, source: Source, patterns: Sequence[str]) -> str | None:
+        """Return what `git describe` says of a source, among the tags that match `patterns`."""
+        if source.kind == "folder":
+            return await history.describe_folder(Path(source.name), patterns)
+        for (spec, _), opened in self._opened.items():
+            if opened == source and isinstance(spec, Git) and source.commit:
+                pinned = (spec.ref or "").lower() == source.commit
+                return await history.describe_remote(
+                    spec.url, source.commit, patterns, Store(self.cache), again=not pinned
+                )
+        return None
+
+    async def _open(self, spec: Spec, sha256: str | None) -> Source:
+        return await open_source(self.engine, spec, sha256, self.cache, self.output, self.monitor)
 
 
 async def open_source(
@@ -52,7 +82,9 @@ async def open_source(
                 actual = (await run_sync(hashlib.file_digest, archive, "sha256")).hexdigest()
             if sha256 and sha256 != actual:
                 raise HashMismatchError(path.name, sha256, actual)
-            tree = await _unpack(engine, await engine.take(path.parent, [path.name]), path.name)
+            tree = await unpack_source(
+                engine, await engine.take(path.parent, [path.name]), path.name
+            )
             return Source(kind="sdist", name=str(path), sha256=actual, tree=tree)
         case Url(url, name, pinned):
             if not (sha256 := sha256 or pinned):
@@ -65,15 +97,18 @@ async def open_source(
                 return url
 
             fetched = await engine.fetch(File(name=name, sha256=sha256), locate, monitor)
-            tree = await _unpack(engine, fetched, name)
+            tree = await unpack_source(engine, fetched, name)
             return Source(kind="sdist", name=redact(url), sha256=sha256, tree=tree)
         case Release():
             file, locate_file = await index.find_sdist(spec, sha256, memory)
-            tree = await _unpack(engine, await engine.fetch(file, locate_file, monitor), file.name)
+            tree = await unpack_source(
+                engine, await engine.fetch(file, locate_file, monitor), file.name
+            )
             return Source(kind="release", name=str(spec), sha256=file.sha256, tree=tree)
 
 
-async def _unpack(engine: Engine, archive: Tree, name: str) -> Tree:
+async def unpack_source(engine: Engine, archive: Tree, name: str) -> Tree:
+    """Return an archive's files, without the one folder that may hold them all."""
     tree = await engine.unpack(archive, name)
     tops = {path.partition("/")[:2] for path in await engine.paths(tree)}
     folders = [top for top, slash in tops if slash and top != "__MACOSX"]

@@ -12,6 +12,8 @@ from gpuwheel.sources.git import git_environment
 from gpuwheel.sources.submodules import declared_submodules, empty_submodule
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
+#: The top of a repository of several packages may have nothing but the config.
+TOP_FILES = (*PROJECT_FILES, "gpuwheel.toml")
 _LEFT_BY_BUILDS = (".whl", ".record.json", ".record.log", ".partial")
 _LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store"}
 # A folder with one of these is a virtual environment, a CMake build or some tool's cache.
@@ -20,17 +22,19 @@ _MARKERS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
 
 def list_files(root: Path, output: Path) -> list[str]:
     """Return what git tracks or would offer to track. Outside git, return all but the litter."""
-    if not any((root / name).is_file() for name in PROJECT_FILES):
+    if not any((root / name).is_file() for name in TOP_FILES):
         raise UsageError(
             f"{root} has no pyproject.toml or setup.py, so it is not a Python project.",
             "Give the project's top folder as SOURCE.",
         )
     listed = _git_files(root)
     # A project that lies in an ignored folder of some other repository is not that one's.
-    in_git = listed is not None and any(name in listed for name in PROJECT_FILES)
+    in_git = listed is not None and any(name in listed for name in TOP_FILES)
     files: list[str] = []
+    # At the top, an archive is more likely the project's own than an sdist of ours.
+    left = _LEFT_BY_BUILDS if output == root else (*_LEFT_BY_BUILDS, ".tar.gz")
     for path in _files(root, listed if in_git else None, root / "dist", depth=0):
-        if path.parent == output and path.name.endswith(_LEFT_BY_BUILDS):
+        if path.parent == output and path.name.endswith(left):
             continue
         files.append(path.relative_to(root).as_posix())
         if len(files) > MAX_FILES:

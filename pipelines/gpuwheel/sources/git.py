@@ -57,7 +57,7 @@ async def _resolve(url: str, ref: str, store: Store, monitor: Monitor) -> str:
         return ref.lower()
     key = digest_of("ref", redact(url), ref)
     try:
-        listing = await _git("ls-remote", "--", url, ref, f"{ref}^{{}}")
+        listing = await run_git("ls-remote", "--", url, ref, f"{ref}^{{}}")
     except DownloadError as error:
         if not (known := store.recall(key)):
             raise UsageError(error.message, "Check the URL and your access to it.") from None
@@ -73,30 +73,31 @@ async def _resolve(url: str, ref: str, store: Store, monitor: Monitor) -> str:
 
 
 async def _clone(url: str, commit: str, folder: Path) -> str:
-    await _git("init", "--quiet", cwd=folder)
-    await _git("remote", "add", "--", "origin", url, cwd=folder)
+    await run_git("init", "--quiet", cwd=folder)
+    await run_git("remote", "add", "--", "origin", url, cwd=folder)
     try:
-        await _git("fetch", "--depth=1", "origin", commit, cwd=folder)
+        await run_git("fetch", "--depth=1", "origin", commit, cwd=folder)
     except DownloadError:
         # A short commit cannot be fetched by name, and some servers fetch no commit by name.
-        await _git("fetch", "--tags", "origin", cwd=folder)
+        await run_git("fetch", "--tags", "origin", cwd=folder)
     try:
-        await _git("checkout", "--detach", commit, "--", cwd=folder)
+        await run_git("checkout", "--detach", commit, "--", cwd=folder)
     except DownloadError:
         raise _no_such_ref(url, commit) from None
     # git forbids local submodules, for fear of a remote repository that names one.
     local = ("-c", "protocol.file.allow=always") if url.lower().startswith("file:") else ()
     update = (*local, "submodule", "update", "--init", "--recursive")
     try:
-        await _git(*update, "--depth=1", cwd=folder)
+        await run_git(*update, "--depth=1", cwd=folder)
     except DownloadError:
-        await _git("submodule", "deinit", "--all", "--force", cwd=folder)
+        await run_git("submodule", "deinit", "--all", "--force", cwd=folder)
         remove_folder(folder / ".git/modules")
-        await _git(*update, cwd=folder)
-    return (await _git("rev-parse", "HEAD", cwd=folder)).strip()
+        await run_git(*update, cwd=folder)
+    return (await run_git("rev-parse", "HEAD", cwd=folder)).strip()
 
 
-async def _git(*arguments: str, cwd: Path | None = None) -> str:
+async def run_git(*arguments: str, cwd: Path | None = None) -> str:
+    """Return what git prints, or raise DownloadError."""
     argv = ["git", "-c", "core.autocrlf=false", *arguments]
     result = await anyio.run_process(argv, cwd=cwd, env=git_environment(), check=False)
     if result.returncode:

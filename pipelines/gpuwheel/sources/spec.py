@@ -64,11 +64,9 @@ def parse_source(text: str, base: Path) -> Spec:
         if spelling and os.path.exists(path):  # noqa: PTH110
             return _local(Path(path).resolve())
     text = text.strip()
+    if url := archive_url(text):
+        return url
     address, _, fragment = text.partition("#")
-    name = unquote(address.partition("?")[0]).rpartition("/")[2]
-    if re.match(r"https?://", text, re.I) and name.lower().endswith(_ARCHIVES):
-        pinned = re.fullmatch(r"sha256=([0-9a-f]{64})", fragment.lower())
-        return Url(address, name.replace("\\", "_"), pinned[1] if pinned else None)
     if git := _GIT.fullmatch(re.sub(r"^git\+", "", address, flags=re.I)):
         if "subdirectory=" in fragment:
             raise UsageError(
@@ -81,6 +79,16 @@ def parse_source(text: str, base: Path) -> Spec:
         except InvalidVersion:
             raise UsageError(f"'{release[2]}' is not one exact version.", _FORMS) from None
     raise UsageError(redact(f"The source '{text}' does not exist."), _FORMS)
+
+
+def archive_url(text: str) -> Url | None:
+    """Return `text` as the address of an archive, if it is one."""
+    address, _, fragment = text.partition("#")
+    name = unquote(address.partition("?")[0]).rpartition("/")[2]
+    if not (re.match(r"https?://", text, re.I) and name.lower().endswith(_ARCHIVES)):
+        return None
+    pinned = re.fullmatch(r"sha256=([0-9a-f]{64})", fragment.lower())
+    return Url(address, name.replace("\\", "_"), pinned[1] if pinned else None)
 
 
 def _local(path: Path) -> Spec:

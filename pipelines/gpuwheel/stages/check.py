@@ -29,9 +29,9 @@ async def check(
     """Add the findings to the job's record of the wheel, which is held against `target` too."""
     config = config or CheckConfig()
     request: Request = {
-        "tag": tools.platform.tag,
+        "tag": tools.tag,
         "driver_libraries": tools.driver_libraries,
-        "runtimes": tools.runtime_patterns("system"),
+        "runtimes": [*tools.runtime_patterns("system"), *wheel.left_out],
         "asked": _asked(target) if target else None,
         "ignore": list(config.ignore),
         "max_size": config.max_size,

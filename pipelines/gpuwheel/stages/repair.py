@@ -1,8 +1,11 @@
 """The repair stage: each library once, bundled and stripped, with licences and a true name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpuwheel.build_info import build_info
+from gpuwheel.config import Config
 from gpuwheel.engines.patterns import select_files
 from gpuwheel.engines.values import Tree
 from gpuwheel.job import Job
@@ -33,6 +36,11 @@ class Wheel:
         record = WheelRecord(**{k: v for k, v in facts.items() if k in WheelRecord.model_fields})
         return cls(tree, record, tuple(facts["requires"]), tuple(facts["imports"]))
 
+    @property
+    def left_out(self) -> list[str]:
+        """A regular expression for each library that it leaves to something else on purpose."""
+        return list(map(re.escape, self.record.left_out))
+
 
 async def repair(
     job: Job,
@@ -42,8 +50,15 @@ async def repair(
     built: Tree,
     deps: Tree | None,
     keep: Sequence[str] = (),
+    *,
+    config: Config | None = None,
+    outputs: Tree | None = None,
 ) -> Wheel:
-    """Repair the wheel in `built`, adding ggml's plugins if the project loads them."""
+    """Repair the wheel in `built`, adding ggml's plugins if the project loads them.
+
+    `outputs` are those of the project's own deps command, whose libraries may be bundled.
+    """
+    config = config or Config()
     views = [view for view in tools.views() if "sdk" in view.environments]
     sdks = {f"sdk{view.backend.name * bool(n)}": view for n, view in enumerate(views)}
     request: Request = {
@@ -65,6 +80,12 @@ async def repair(
         ],
         "keep": list(keep),
         "bundle_from_root": tools.image is not None,
+        "exclude": list(config.repair.exclude),
+        "include": config.repair.include,
+        "suffix": target.suffix,
+        "renames": target.renames,
+        "info_path": config.build_info,
+        "info": build_info(target, config) if config.build_info else {},
     }
     with job.stage("repair"):
         mounts = {
@@ -73,6 +94,8 @@ async def repair(
             **tools.compile_mounts(sdk=True),
             **{name: view.environments["sdk"] for name, view in sdks.items()},
         }
+        if outputs:
+            mounts["src"] = outputs
         if deps and target.loads_plugins:
             mounts["plugins"] = deps
         result = await run_program(

@@ -1,28 +1,42 @@
-"""Resolves Python requirements, once. This is the only step that has the network."""
+"""Resolves Python requirements, once. Of gpuwheel's own steps, only this one has the network."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import SecretStr
 
 from gpuwheel.engines.values import File, Tree
 from gpuwheel.job import Job
-from gpuwheel.network import index_url
+from gpuwheel.network import index_url, with_variables
 from gpuwheel.programs.requirements import FILES, Request
+from gpuwheel.siblings import split_requirements
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import Toolchain
 
 
 async def fetch_requirements(
-    job: Job, tools: Toolchain, purpose: str, python: str, requirements: Iterable[str]
+    job: Job,
+    tools: Toolchain,
+    purpose: str,
+    python: str,
+    requirements: Iterable[str],
+    indexes: Sequence[str] = (),
+    glibc: str | None = None,
 ) -> Tree:
-    """Return a folder of wheels that satisfies `requirements` on the floor."""
-    request: Request = {"requirements": sorted(set(requirements))}
+    """Return a folder of wheels that satisfies `requirements`, on the root or else on `glibc`.
+
+    A package that this run has built is taken as it is, and never from an index.
+    """
+    engine = job.engine
+    outside, fresh = split_requirements(requirements, job.siblings, python, tools.platform.markers)
+    job.needed |= {each.record.name: each.record.sha256 for each in fresh}
+    request: Request = {"requirements": sorted(set(outside)), "indexes": list(indexes)}
     if not request["requirements"]:
-        return await job.engine.create({})
+        return await engine.merge([("", each.tree) for each in fresh])
     name = f"{purpose} requirements {python}"
     request["requirements"] += [
         "==".join(file.name.split("-")[:2]) for file in job.pinned.get(name, ())
     ]
+    secrets = {"PIP_INDEX_URL": index_url() or "", **with_variables(indexes)}
     result = await run_program(
         job,
         tools,
@@ -31,8 +45,12 @@ async def fetch_requirements(
         request,
         files=FILES,
         mounts={"python": tools.environments[python]},
+        env={"GPUWHEEL_GLIBC": glibc} if glibc else {},
         network=True,
-        secrets={"PIP_INDEX_URL": SecretStr(index)} if (index := index_url()) else {},
+        secrets={variable: SecretStr(value) for variable, value in secrets.items() if value},
     )
     job.requirements[name] = tuple(map(File.model_validate, result.report["files"]))
-    return await job.engine.select(result.tree, "wheels")
+    # Another package may have brought in the index's release of one of ours.
+    replaced = [f"{each.record.name.partition('-')[0]}-*" for each in fresh]
+    wheels = await engine.select(result.tree, "wheels", exclude=replaced)
+    return await engine.merge([("", wheels), *(("", each.tree) for each in fresh)])

@@ -1,7 +1,7 @@
 """The smoke stage: uses the wheel on the floor, and then on this machine's own drivers."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gpuwheel.config import SmokeConfig
@@ -11,6 +11,7 @@ from gpuwheel.ggml.detect import Ggml
 from gpuwheel.job import Job, StepFailedError
 from gpuwheel.programs.smoke import MODULES, Request
 from gpuwheel.record import Report, SmokeResult
+from gpuwheel.sources.pinned import fetch_files
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.repair import Wheel
 from gpuwheel.stages.requirements import fetch_requirements
@@ -27,13 +28,26 @@ class SmokeTest:
     require_device: bool = False
     #: Why the wheel cannot be tested on the floor, if it cannot.
     no_floor: str | None = None
+    indexes: tuple[str, ...] = ()
+
+
+async def with_downloads(job: Job, test: SmokeTest) -> SmokeTest:
+    """Return the test with `smoke.downloads` among its files."""
+    if not test.config.downloads:
+        return test
+    with job.activity("downloads") as activity:
+        fetched = await fetch_files(job.engine, test.config.downloads, activity)
+    return replace(test, files=await job.engine.merge([("", test.files), ("", fetched)]))
 
 
 async def smoke(job: Job, tools: Toolchain, test: SmokeTest, wheel: Wheel, python: str) -> None:
     """Add both results of each backend to the job's record of the wheel. Raise if one fails."""
     with job.stage("smoke"):
         requirements = [*wheel.requires, *test.config.requires]
-        wheels = await fetch_requirements(job, tools, "smoke", python, requirements)
+        glibc = tools.platform.glibc(tools.tag)
+        wheels = await fetch_requirements(
+            job, tools, "smoke", python, requirements, test.indexes, glibc
+        )
         for view in tools.views():
             await _smoke_backend(job, view, test, wheel, python, wheels)
 
@@ -111,10 +125,10 @@ async def _run(
     request: Request = {
         "test": where,
         "backend": backend.name,
-        "tag": tools.platform.tag,
+        "tag": tools.tag,
         "driver_libraries": tools.driver_libraries,
-        "runtimes": tools.runtime_patterns("pip", "system", "bundle"),
-        "system_runtimes": tools.runtime_patterns("system"),
+        "runtimes": [*tools.runtime_patterns("pip", "system", "bundle"), *wheel.left_out],
+        "system_runtimes": [*tools.runtime_patterns("system"), *wheel.left_out],
         "runtime_folders": folders,
         "cpu_features": list(tools.cpu_features),
         "software_device": tools.toolkit.software_device,
@@ -126,12 +140,14 @@ async def _run(
         "init": config.init,
         "initialisers": list(test.ggml.initialisers if test.ggml else ()),
         "command": list(config.command),
+        "environment": config.environment,
         "must_name_device": backend.avoidable,
         "timeout": config.timeout,
     }
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
     mounts["python"] = tools.environments[python]
-    mounts |= {"floor": tools.root, **tools.mounts("drivers"), **runtime} if floor else {}
+    mounts |= {"floor": tools.lower_floor or tools.root} if floor else {}
+    mounts |= {**tools.mounts("drivers"), **runtime} if floor else {}
     # Drivers keep compiled shaders there, which on lavapipe is nearly all of the time.
     env = {"XDG_CACHE_HOME": "{shaders}"}
     if floor:

@@ -42,6 +42,14 @@ class Toolchain:
     #: The instruction sets that the wheel needs, and whether every compiler is told to use them.
     cpu_features: tuple[str, ...] = ()
     cpu_flags: bool = False
+    #: The target's tag, and the floor test's libraries, where they are not the platform's usual.
+    lower_tag: str | None = None
+    lower_floor: Tree | None = None
+
+    @property
+    def tag(self) -> str:
+        """The platform tag that wheels are held to."""
+        return self.lower_tag or self.platform.tag
 
     @property
     def build_root(self) -> Tree:
@@ -124,4 +132,6 @@ async def toolchain(job: Job, target: Target) -> Toolchain:
             sdk_compilers={b.name: await platform.compiler(job.engine, b) for b in backends},
             cpu_features=platform.cpu_features.get(level or "", ()),
             cpu_flags=target.ggml is None,  # ggml has options of its own.
+            lower_tag=target.tag if target.tag in platform.floors.values() else None,
+            lower_floor=await platform.floor(job.engine, environments),
         )

@@ -1,4 +1,4 @@
-"""Linux on x86-64, with manylinux_2_28 as its floor."""
+"""Linux on x86-64, with manylinux_2_28 or manylinux2014 as its floor."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,8 @@ from types import MappingProxyType
 from gpuwheel.backends import Backend
 from gpuwheel.bundle import PACKAGES
 from gpuwheel.engines.protocol import Engine
-from gpuwheel.engines.values import Link, Script, Tree
+from gpuwheel.engines.values import Environment, Link, Script, Tree
+from gpuwheel.locks import load_lock
 
 _TRIPLE = "x86_64-conda-linux-gnu"
 _SYSTEM_FILES: dict[str, bytes | Link] = {
@@ -35,6 +36,19 @@ class Linux:
     name = "linux-x86_64"
     subdir = "linux-64"
     tag = "manylinux_2_28_x86_64"
+    floors: Mapping[str, str] = MappingProxyType(
+        {"manylinux_2_28": tag, "manylinux2014": "manylinux_2_17_x86_64"}
+    )
+    markers: Mapping[str, str] = MappingProxyType(
+        {
+            "implementation_name": "cpython",
+            "os_name": "posix",
+            "platform_machine": "x86_64",
+            "platform_python_implementation": "CPython",
+            "platform_system": "Linux",
+            "sys_platform": "linux",
+        }
+    )
     root_environments: tuple[str, ...] = ("system", "floor")
     env: Mapping[str, str] = MappingProxyType(
         {"PATH": "{system}/bin", "LC_ALL": "C", "TZ": "UTC", "GPUWHEEL_GLIBC": "2.28"}
@@ -66,9 +80,29 @@ class Linux:
     stand_ins_program = "gpuwheel.platforms.linux.stand_ins"
 
     async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:
+        return await self._root(engine, environments, environments["system"])
+
+    async def floor(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree | None:
+        glibc = environments.get("glibc")
+        return await self._root(engine, environments, glibc) if glibc else None
+
+    def glibc(self, tag: str) -> str:
+        return ".".join(tag.split("_")[1:3])
+
+    def lowered(self, environments: Mapping[str, Environment], tag: str) -> dict[str, Environment]:
+        if tag == self.tag:
+            return dict(environments)
+        glibc = load_lock("manylinux2014", self.subdir).environment("glibc")
+        older = {package.name.rsplit("-", 2)[0]: package for package in glibc.packages}
+        packages = environments["toolchain"].packages
+        swapped = tuple(older.get(each.name.rsplit("-", 2)[0], each) for each in packages)
+        toolchain = Environment(mount="toolchain", packages=swapped)
+        return {**environments, "toolchain": toolchain, "glibc": glibc}
+
+    async def _root(self, engine: Engine, environments: Mapping[str, Tree], glibc: Tree) -> Tree:
         system, floor = environments["system"], environments["floor"]
         libraries = [
-            await engine.select(system, f"{_TRIPLE}/sysroot/lib64"),
+            await engine.select(glibc, f"{_TRIPLE}/sysroot/lib64"),
             await engine.select(system, "lib", ["libz.so.*"]),
             await engine.select(floor, "lib", ["libstdc++.so.*", "libgcc_s.so.*"]),
         ]

@@ -1,15 +1,18 @@
 """Turns the wheel that a project built into one that can be given to others."""
 
+import json
 import os
 import shutil
 import sys
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from gpuwheel.checks.elf import find_elves, read_elf
+from gpuwheel.checks.libraries import is_left_out, may_provide
 from gpuwheel.checks.metadata import describe
 from gpuwheel.checks.policy import outside_libraries, system_libraries
+from gpuwheel.platforms.linux.additions import add_libraries, lead_to
 from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_install_prefix
 from gpuwheel.platforms.linux.runtimes import provide_runtimes
 from gpuwheel.programs.licenses import package_licenses, vendored_licenses
@@ -17,16 +20,60 @@ from gpuwheel.programs.repair import Request
 from gpuwheel.programs.step import fail, mount, mounted, read_request, run, write_report
 from gpuwheel.programs.unpacked import UnpackedWheel
 
+# The name that pip knew before version 20.3.
+_OLD_TAGS = {"manylinux_2_17_x86_64": ["manylinux2014_x86_64"]}
+
 
 def main(request: Request) -> None:
     """Leave the repaired wheel in `out/wheel`, and report its facts."""
     os.environ["PATH"] += f":{mount('tools') / 'bin'}"
-    work, tag = mount("build"), request["tag"]
+    work, tag, runtimes = mount("build"), request["tag"], request["runtimes"]
     (built,) = mount("wheel").glob("*.whl")
-    wheel = UnpackedWheel(built, work / "built")
+    wheel, sources = UnpackedWheel(built, work / "built"), _library_folders(request)
+    usual = f"{built.name.partition('-')[0]}.libs"
+    folders = {pattern: folder or usual for pattern, folder in request["include"].items()}
+    _prune(wheel, request)
+    added = add_libraries(wheel.folder, folders, sources)
+    _arrange(wheel, request)
+
+    drivers, system, required = request["driver_libraries"], system_libraries(tag), wheel.required
+
+    def is_outside(name: str) -> bool:
+        usual = outside_libraries(tag, drivers, [each["libraries"] for each in runtimes], [name])
+        return name in usual or is_left_out(name, request["exclude"], required)
+
+    bundled, outside = _collect_outsiders(wheel.folder, is_outside, sources, work / "bundled")
+    run(
+        *(sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "--only-plat", "-z", "0"),
+        *(f"--exclude={name}" for name in sorted(outside - system)),
+        *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
+        env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
+    )
+
+    (audited,) = (work / "audited").glob("*.whl")
+    wheel = UnpackedWheel(audited, work / "repaired")
+    left_out = sorted(n for n in outside - system if is_left_out(n, request["exclude"], required))
+    bundled += [*provide_runtimes(wheel, runtimes, sources, left_out), *added.values()]
+    lead_to(wheel.folder, list(added))
+    environments = mounted("toolchain", *request["sdks"])
+    texts = package_licenses(environments, request["embedded_packages"], bundled)
+    wheel.add_licenses(vendored_licenses(mount("licenses")) | texts)
+    theirs = [each["libraries"] for each in runtimes if each["policy"] == "system"]
+    needs = (outside_libraries(tag, drivers, theirs, outside) & outside) - system
+    needs |= {name for name in left_out if not any(may_provide(each, name) for each in required)}
+    wheel.add_requirements(sorted(needs.difference(drivers)), "Requires-External")
+    _name(wheel, request)
+    facts = describe(wheel.pack(mount("out") / "wheel"))
+    write_report({**facts, "needs": sorted(needs), "left_out": left_out})
+
+
+def _prune(wheel: UnpackedWheel, request: Request) -> None:
     if request["ggml_owner"]:
         drop_install_prefix(wheel.folder)
     wheel.drop_development_files(request["keep"])
+
+
+def _arrange(wheel: UnpackedWheel, request: Request) -> None:
     for plugins in mounted("plugins"):
         add_plugins(wheel.folder, sorted(plugins.glob("*/*")))
     if not (binaries := find_elves(wheel.folder)):
@@ -36,38 +83,27 @@ def main(request: Request) -> None:
     # Before any patchelf: strip damages a file whose sections have been moved (auditwheel#716).
     run("strip", "--strip-unneeded", *binaries)
     arrange(wheel.folder, request["ggml_owner"])
-    wheel.set_platform(f"linux_{tag.split('_', 3)[3]}")
+    wheel.set_platform(f"linux_{request['tag'].split('_', 3)[3]}")
 
-    runtimes, sdks = request["runtimes"], request["sdks"]
-    needed = {name for elf in find_elves(wheel.folder).values() for name in elf.needed}
-    patterns = [each["libraries"] for each in runtimes]
-    outside = outside_libraries(tag, request["driver_libraries"], patterns, needed)
-    left_out = sorted(outside - system_libraries(tag))
-    sources = [mount(name) / folder for name, folders in sdks.items() for folder in folders]
-    sources.append(mount("toolchain") / "lib")
-    sources += _folders_of_image() if request["bundle_from_root"] else []
-    bundled = _collect_outsiders(wheel.folder, outside, sources, work / "bundled")
-    run(
-        *(sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "--only-plat", "-z", "0"),
-        *(f"--exclude={name}" for name in left_out),
-        *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
-        env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
-    )
 
-    (audited,) = (work / "audited").glob("*.whl")
-    wheel = UnpackedWheel(audited, work / "repaired")
-    bundled += provide_runtimes(wheel, runtimes, sources)
-    wheel.set_platform(tag)
+def _name(wheel: UnpackedWheel, request: Request) -> None:
+    """Give the wheel its tag, name and version, and the file that repeats them."""
+    wheel.set_platform(request["tag"], *_OLD_TAGS.get(request["tag"], ()))
+    wheel.rename(request["suffix"], request["renames"])
     if request["local_version"]:
         wheel.add_local_version(request["local_version"])
-    texts = package_licenses(mounted("toolchain", *sdks), request["embedded_packages"], bundled)
-    wheel.add_licenses(vendored_licenses(mount("licenses")) | texts)
-    theirs = [each["libraries"] for each in runtimes if each["policy"] == "system"]
-    needs = outside_libraries(tag, request["driver_libraries"], theirs, needed) & needed
-    users = needs - system_libraries(tag) - set(request["driver_libraries"])
-    wheel.add_requirements(sorted(users), "Requires-External")
-    facts = describe(wheel.pack(mount("out") / "wheel"))
-    write_report({**facts, "needs": sorted(needs - system_libraries(tag))})
+    if name := request["info_path"]:
+        if not (path := wheel.folder / name).parent.is_dir() or path.is_dir():
+            fail(f"build-info is {name}, which is no file's place in one of the wheel's folders.")
+        path.write_text(json.dumps(wheel.identity | request["info"], indent=1) + "\n")
+
+
+def _library_folders(request: Request) -> list[Path]:
+    """Return where libraries are looked for: the project's own come first."""
+    own = sorted({path.parent for top in mounted("src") for path in top.rglob("*.so*")})
+    sdks = [mount(name) / each for name, folders in request["sdks"].items() for each in folders]
+    image = _folders_of_image() if request["bundle_from_root"] else []
+    return [*own, *sdks, mount("toolchain") / "lib", *image]
 
 
 def _folders_of_image() -> list[Path]:
@@ -78,12 +114,15 @@ def _folders_of_image() -> list[Path]:
 
 
 def _collect_outsiders(
-    root: Path, outside: Collection[str], sources: list[Path], folder: Path
-) -> list[Path]:
-    """Put a stripped copy of each library in `sources` that auditwheel must bundle in `folder`."""
+    root: Path, is_outside: Callable[[str], bool], sources: list[Path], folder: Path
+) -> tuple[list[Path], set[str]]:
+    """Put a stripped copy of each library in `sources` that auditwheel must bundle in `folder`.
+
+    Return their originals, and the names of the libraries that stay outside.
+    """
     folder.mkdir()
     elves = find_elves(root)
-    known = {*outside, *(path.name for path in elves)}
+    known, outside = {path.name for path in elves}, set()
     pending = [(path.relative_to(root), elf) for path, elf in elves.items()]
     originals = []
     for user, elf in pending:
@@ -91,14 +130,20 @@ def _collect_outsiders(
             if name in known or name.startswith("libpython"):
                 continue
             known.add(name)
+            if is_outside(name):
+                outside.add(name)
+                continue
             places = [source / name for source in sources]
             if not (original := next(filter(Path.exists, places), None)):
-                fail(f"{user} needs {name}, which is in neither the wheel nor the toolchain.")
+                fail(
+                    f"{user} needs {name}, which is in neither the wheel nor the toolchain. Have it"
+                    " in deps.outputs or toolchain-packages, or list it in repair.exclude."
+                )
             originals.append(original.resolve())
             run("strip", "--strip-unneeded", shutil.copyfile(original, folder / name))
             with original.open("rb") as file:
                 pending += [(Path(name), library) for library in [read_elf(file)] if library]
-    return originals
+    return originals, outside
 
 
 if __name__ == "__main__":

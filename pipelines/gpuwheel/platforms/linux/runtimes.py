@@ -3,17 +3,20 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from gpuwheel.checks.elf import Elf, find_elves, read_elf
+from gpuwheel.checks.elf import find_elves, read_elf
 from gpuwheel.programs.repair import Runtime
 from gpuwheel.programs.step import fail, run
 from gpuwheel.programs.unpacked import UnpackedWheel
 
 
 def provide_runtimes(
-    wheel: UnpackedWheel, runtimes: Sequence[Runtime], sources: Sequence[Path]
+    wheel: UnpackedWheel,
+    runtimes: Sequence[Runtime],
+    sources: Sequence[Path],
+    left_out: Collection[str] = (),
 ) -> list[Path]:
     """Declare or bundle the runtimes, point the binaries at them, and return the files bundled.
 
@@ -23,7 +26,7 @@ def provide_runtimes(
     requirements, bundled = set(), []
     for path, elf in find_elves(wheel.folder).items():
         search = list(elf.search_path)
-        for runtime in _needed(elf, runtimes):
+        for runtime in _needed(set(elf.needed).difference(left_out), runtimes):
             if runtime["policy"] == "bundle":
                 bundled += _bundle(runtime, runtimes, sources, bundle)
                 folder = os.path.relpath(bundle, path.parent)
@@ -40,8 +43,8 @@ def provide_runtimes(
     return bundled
 
 
-def _needed(elf: Elf, runtimes: Sequence[Runtime]) -> list[Runtime]:
-    return [r for r in runtimes if any(re.fullmatch(r["libraries"], name) for name in elf.needed)]
+def _needed(names: Collection[str], runtimes: Sequence[Runtime]) -> list[Runtime]:
+    return [r for r in runtimes if any(re.fullmatch(r["libraries"], name) for name in names)]
 
 
 def _bundle(
@@ -59,6 +62,6 @@ def _bundle(
         if elf and elf.soname == path.name and not (folder / path.name).exists():
             shutil.copyfile(path, folder / path.name)
             copied.append(path.resolve())
-            for other in _needed(elf, runtimes):
+            for other in _needed(elf.needed, runtimes):
                 copied += _bundle(other, runtimes, sources, folder)
     return copied

@@ -21,7 +21,7 @@ _CXX = ("libgcc_s.so.1", "libstdc++.so.6")
 def enter_floor(python: Path, request: Request) -> dict[str, str]:
     """Check the wheel's libraries against the floor, and make `python` run on it."""
     floor, venv = mount("floor") / "lib64", python.parents[1]
-    (wheel,), (packages,) = mount("wheel").glob("*.whl"), venv.glob("lib/python3*/site-packages")
+    (wheel,), packages = mount("wheel").glob("*.whl"), max(venv.glob("lib/python3*/site-packages"))
     outside = _outside_folders(request)
     with zipfile.ZipFile(wheel) as archive:
         files = [packages / name for name in archive.namelist() if (packages / name).is_file()]
@@ -56,7 +56,8 @@ def enter_floor(python: Path, request: Request) -> dict[str, str]:
         python,
     )
     # A machine has one C++ runtime, which is new enough for its driver.
-    first = [*_GLIBC, *(name for name in _CXX for top in drivers if Path(top, name).exists())]
+    first = [name for name in _GLIBC if (floor / name).exists()]
+    first += [name for name in _CXX for top in drivers if Path(top, name).exists()]
     run(patchelf, *(word for name in first for word in ("--add-needed", name)), python)
     # A library with a RUNPATH is not served by the interpreter's RPATH.
     return {"LD_LIBRARY_PATH": ":".join(map(str, outside))}

@@ -1,0 +1,36 @@
+"""Adds the config's toolchain packages to a backend's lock."""
+
+from collections.abc import Sequence
+
+from gpuwheel.engines.foreign import is_foreign
+from gpuwheel.engines.store import Store
+from gpuwheel.engines.values import Package
+from gpuwheel.frozen import digest_of
+from gpuwheel.locks import Lock
+
+
+async def with_packages(
+    lock: Lock | None, specs: Sequence[str], glibc: str, store: Store
+) -> Lock | None:
+    """Return a lock whose SDK has `specs` too. Nothing that is locked already moves.
+
+    They are solved once for each cache. A project's own lock that has them needs no solving.
+    """
+    if not (missing := [each for each in specs if not lock or each not in lock.extra]):
+        return lock
+    lock = lock or Lock(version=1, environments={})
+    locked = lock.environments.get("sdk", ())
+    key = digest_of("packages", [each.sha256 for each in locked], sorted(missing), glibc)
+    if (known := store.recall(key)) is None:
+        from gpuwheel.solving import solve  # Slow to import, and a cached build never gets here.
+
+        solved = await solve([*(_exactly(p) for p in locked if not is_foreign(p)), *missing], glibc)
+        store.remember(key, known := [each.model_dump() for each in solved])
+    sdk = (*map(Package.model_validate, known), *filter(is_foreign, locked))
+    changes = {"environments": lock.environments | {"sdk": sdk}, "extra": (*lock.extra, *missing)}
+    return lock.model_copy(update=changes)
+
+
+def _exactly(package: Package) -> str:
+    name, version, build = package.name.rsplit("-", 2)
+    return f"{name} =={version} {build.removesuffix('.conda').removesuffix('.tar.bz2')}"

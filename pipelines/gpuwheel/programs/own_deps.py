@@ -1,0 +1,42 @@
+"""Runs a project's own deps command, and keeps its outputs."""
+
+import os
+import shutil
+from typing import TypedDict
+
+from gpuwheel.programs.compiler import compiler_cache_counts
+from gpuwheel.programs.project import Surroundings, enter_project
+from gpuwheel.programs.step import fail, mount, read_request, run, write_report
+
+
+class Request(TypedDict):
+    surroundings: Surroundings
+    command: list[str]
+    outputs: list[str]
+
+
+def main(request: Request) -> None:
+    """Leave the outputs in `out/outputs`, at the paths that they have in the source."""
+    enter_project(request["surroundings"])
+    if certificates := os.environ.get("SSL_CERT_FILE"):
+        os.environ.update(GIT_SSL_CAINFO=certificates, CURL_CA_BUNDLE=certificates)
+    try:
+        run(*request["command"])
+    except OSError as error:
+        fail(f"deps.command cannot start {request['command'][0]}: {error.strerror}.")
+    for name in request["outputs"]:
+        made, kept = mount("src") / name, mount("out") / "outputs" / name
+        if not (made.is_file() or (made.is_dir() and any(made.iterdir()))):
+            fail(f"deps.command has left nothing at {name}, which deps.outputs names.")
+        if any(name.startswith(f"{other}/") for other in request["outputs"]) or kept.exists():
+            continue
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        if made.is_dir():
+            shutil.copytree(made, kept, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        else:
+            shutil.copy(made, kept)
+    write_report({"compiler_cache": compiler_cache_counts()})
+
+
+if __name__ == "__main__":
+    main(read_request())

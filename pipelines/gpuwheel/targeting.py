@@ -1,0 +1,114 @@
+"""Plans one target: its Pythons, toolkits, locks, defines and names."""
+
+from collections.abc import Sequence
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from gpuwheel.backends import find_backend
+from gpuwheel.config import Config
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.store import Store
+from gpuwheel.engines.values import Tree
+from gpuwheel.errors import UsageError, no_images
+from gpuwheel.extra_packages import with_packages
+from gpuwheel.ggml.detect import Ggml
+from gpuwheel.ggml.toolkits import backend_cmake, require_plugins, takes_software_device
+from gpuwheel.ggml.vocabulary import require_known
+from gpuwheel.locks import Lock, load_lock
+from gpuwheel.parts import Part
+from gpuwheel.platforms import Platform
+from gpuwheel.pythons import DEFAULT_PYTHON, allowed_pythons, choose_pythons
+from gpuwheel.selection import Choice, Locks
+from gpuwheel.sources import Fetcher
+from gpuwheel.target import Target, cmake_defines, environments
+from gpuwheel.toolkits import Toolkit, plan_toolkit, without_architectures
+
+
+async def plan_target(
+    fetcher: Fetcher,
+    platform: Platform,
+    part: Part,
+    folder: str,
+    found: Ggml | None,
+    choices: Sequence[Choice],
+    locks: Locks,
+) -> Target:
+    """Return the target of the package in `folder`, whose ggml is `found`."""
+    engine, config, project = fetcher.engine, part.config, part.project
+    files, name = await part.with_sources(engine), "+".join(each.name for each in choices)
+    if config.image and not engine.capabilities.images:
+        raise no_images(config.image)
+    allowed = SpecifierSet(project.requires_python)
+    pythons = choose_pythons(
+        config.python,
+        allowed_pythons(allowed, platform.subdir),
+        f"{project.name} requires Python {allowed}, which rules out",
+    )
+    defines = without_architectures(config.define, choices)
+    if found:
+        await require_known(engine, files, defines, found.backend_options)
+    if len(choices) > 1:
+        require_plugins(f"One wheel for {name}", found, "Put commas between the backends.")
+    tag = platform.floors[config.floor]
+    _require_floor(choices, config.floor, platform.glibc(tag))
+
+    locked = {each.backend: locks.get(each) for each in choices}
+    first = locked[choices[0].backend] = await with_packages(
+        *(locked[choices[0].backend], config.toolchain_packages),
+        *(platform.glibc(tag), Store(fetcher.cache)),
+    )
+    toolkits = [await _toolkit(engine, files, found, c, locked[c.backend], config) for c in choices]
+    ggml, own = cmake_defines(project.name, found, toolkits, platform, config, defines)
+    needed = environments(
+        platform, locked, [*pythons, *([DEFAULT_PYTHON] if config.deps.command else [])], tag
+    )
+    if config.deps.command:
+        needed["scripts"] = load_lock("scripts", platform.subdir).environment("scripts")
+    label = ".".join(find_backend(each.backend).label(each.version) for each in choices)
+    suffix = "-".join(find_backend(each.backend).suffix(each.version) for each in choices)
+    return Target(
+        package=project.name,
+        backend=name,
+        platform=platform.name,
+        tag=tag,
+        pythons=pythons,
+        local_version=label if config.local_version else None,
+        defines=own,
+        ggml=ggml,
+        environments=needed,
+        image=config.image,
+        toolkits=tuple(toolkits),
+        cpu=config.cpu,
+        link=config.link,
+        folder=folder,
+        suffix=(suffix if config.suffix is True else config.suffix) or None,
+        extra_packages=first.extra if first else (),
+    )
+
+
+def _require_floor(choices: Sequence[Choice], floor: str, glibc: str) -> None:
+    for choice in choices:
+        needed = find_backend(choice.backend).oldest_glibc(choice.version)
+        if Version(needed) > Version(glibc):
+            raise UsageError(
+                f"{choice.name} needs glibc {needed}, and {floor} has {glibc}.",
+                "Set that floor only for the backends that allow it, as in [when.cpu]:"
+                " cpu, vulkan, and cuda up to 12.6.",
+            )
+
+
+async def _toolkit(
+    engine: Engine,
+    files: Tree,
+    ggml: Ggml | None,
+    choice: Choice,
+    lock: Lock | None,
+    config: Config,
+) -> Toolkit:
+    if not ggml:
+        return plan_toolkit(choice, lock, config, "")
+    cmake = await backend_cmake(engine, files, ggml, choice)
+    software = await takes_software_device(engine, files, ggml, choice)
+    planned = plan_toolkit(choice, lock, config, cmake)
+    return planned.model_copy(update={"software_device": software})
