@@ -1,6 +1,6 @@
 """Builds, repairs, checks and smoke-tests Python wheels that carry GPU code."""
 
-from gpuwheel.api import build, check, lock, plan, reproduce, shell, smoke
+from gpuwheel.api import build, check, init, lock, plan, reproduce, shell, smoke
 from gpuwheel.config import Config
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.given import SmokeRun
@@ -21,6 +21,7 @@ __all__ = [
     "UsageError",
     "build",
     "check",
+    "init",
     "lock",
     "plan",
     "reproduce",

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from gpuwheel import machine
 from gpuwheel.config import Config
 from gpuwheel.engines import Engine, open_engine
+from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.store import Store
+from gpuwheel.errors import UsageError
 from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import read_record, require_writable
@@ -19,9 +21,12 @@ from gpuwheel.record import BuildRecord
 from gpuwheel.reproduction import Reproduction, plan_again, repeat
 from gpuwheel.settings import find_settings
 from gpuwheel.shells import ENTER, after_failure, before_running
+from gpuwheel.sources import open_source
+from gpuwheel.sources.spec import Folder, parse_source
 
 if TYPE_CHECKING:
     from gpuwheel.checking import CheckedWheel
+    from gpuwheel.initialising import NewConfig
 
 
 async def plan(
@@ -180,6 +185,24 @@ async def lock(
             reporter or Reporter(),
             config,
         )
+
+
+async def init(
+    folder: str | None = None, options: Config | None = None, *, dry_run: bool = False
+) -> "NewConfig":
+    """Write the first config of the project in a folder. Of `options`, the backends count."""
+    from gpuwheel.initialising import write_config  # A build never needs it.
+
+    spec = parse_source(folder or ".", Path.cwd())
+    if not isinstance(spec, Folder):
+        raise UsageError(
+            "A config can only be added to a project's folder.",
+            'For another source, write a gpuwheel.toml with source = "..." in it.',
+        )
+    async with _opened("local") as (opened, cache):
+        source = await open_source(opened, spec, None, cache, spec.path / "dist", SILENT)
+        backends = (options or Config()).backends
+        return await write_config(opened, spec.path, source.tree, backends, dry_run=dry_run)
 
 
 def logs_folder() -> Path:

@@ -51,7 +51,7 @@ async def plan_target(
     if len(choices) > 1:
         require_plugins(f"One wheel for {name}", found, "Put commas between the backends.")
     tag = platform.floors[config.floor]
-    _require_floor(choices, config.floor, platform.glibc(tag))
+    require_floor(choices, config.floor, platform)
 
     locked = {each.backend: locks.get(each) for each in choices}
     first = locked[choices[0].backend] = await with_packages(
@@ -87,7 +87,9 @@ async def plan_target(
     )
 
 
-def _require_floor(choices: Sequence[Choice], floor: str, glibc: str) -> None:
+def require_floor(choices: Sequence[Choice], floor: str, platform: Platform) -> None:
+    """Refuse a floor that a backend's toolkit cannot run on."""
+    glibc = platform.glibc(platform.floors[floor])
     for choice in choices:
         needed = find_backend(choice.backend).oldest_glibc(choice.version)
         if Version(needed) > Version(glibc):

@@ -39,8 +39,14 @@ Runtime = Annotated[
     str | None, Doc("Where the vendor's libraries come from: pip, system or bundle.")
 ]
 RequireDevice = Annotated[bool, Doc("Fail unless the wheel has computed on a device.")]
+Floor = Annotated[str | None, Doc("manylinux_2_28 (the default) or manylinux2014.")]
+Sdist = Annotated[bool, Doc("Put an sdist beside the wheels.")]
+GitDescribe = Annotated[
+    str | None, Doc("For a version that comes from git: a tag, or what `git describe` prints.")
+]
 Pythons = Annotated[
-    list[str] | None, Doc("The Pythons to build for and test on, such as 3.10,3.14. Default: 3.12.")
+    list[str] | None,
+    Doc("The Pythons to build for and test on, such as 3.10,3.14t or all. Default: 3.12."),
 ]
 Python = Annotated[str | None, Doc("The Python to build for. Default: 3.12.")]
 Defines = Annotated[list[str] | None, Doc("A CMake define, as NAME=VALUE. Repeat it for several.")]

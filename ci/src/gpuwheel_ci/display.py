@@ -32,7 +32,7 @@ class Spans(Reporter):
 
 def headline(plan: Plan) -> str:
     """Name what is being built."""
-    return f"{plan.project.name} from {plan.source.name}"
+    return " from ".join(plan.headline)
 
 
 def rendered(draw: Callable[[Console], object]) -> str:

@@ -25,12 +25,15 @@ from gpuwheel_ci.arguments import (
     Backends,
     Cpu,
     Defines,
+    Floor,
+    GitDescribe,
     Link,
     Python,
     Pythons,
     Release,
     RequireDevice,
     Runtime,
+    Sdist,
     Source,
     Wheel,
 )
@@ -81,6 +84,9 @@ class Gpuwheel:
         link: Link = None,
         runtime: Runtime = None,
         require_device: RequireDevice = False,
+        floor: Floor = None,
+        sdist: Sdist = False,
+        git_describe: GitDescribe = None,
     ) -> dagger.Directory:
         """Build, repair, check and smoke-test wheels. Add `export --path=dist` to get them."""
         with plain_errors():
@@ -95,6 +101,9 @@ class Gpuwheel:
                 link=link,
                 runtime=runtime,
                 require_device=require_device,
+                floor=floor,
+                sdist=sdist,
+                git_describe=git_describe,
             )
             engine, plan = await request.plan()
             built = await build_plan(engine, plan, output=DIST, logs=LOGS, reporter=Spans())
@@ -125,7 +134,7 @@ class Gpuwheel:
             raise BuildError("The folder has no build record.")
         if any(record.status != "passed" for record in records):
             raise BuildError(f"The build failed.\n{_summary(records)}")
-        return f"Passed: {', '.join(record.target.backend for record in records)}\n"
+        return f"Passed: {', '.join(dict.fromkeys(each.target.backend for each in records))}\n"
 
     @function
     async def plan(
@@ -140,6 +149,9 @@ class Gpuwheel:
         cpu: Cpu = None,
         link: Link = None,
         runtime: Runtime = None,
+        floor: Floor = None,
+        sdist: Sdist = False,
+        git_describe: GitDescribe = None,
     ) -> str:
         """Show what a build would do, without installing or compiling anything."""
         with plain_errors():
@@ -154,6 +166,9 @@ class Gpuwheel:
                     cpu=cpu,
                     link=link,
                     runtime=runtime,
+                    floor=floor,
+                    sdist=sdist,
+                    git_describe=git_describe,
                 )
             ).plan()
         if as_json:
@@ -184,7 +199,7 @@ class Gpuwheel:
         cpu: Cpu = None,
         link: Link = None,
     ) -> dagger.Directory:
-        """ggml's backends, compiled: a folder of plugins or object files for each."""
+        """The outputs of the project's deps command, or ggml's plugins or object files."""
         return await _product(
             await self._request(
                 source, release, backend, None, define, arch=arch, cpu=cpu, link=link
@@ -284,7 +299,7 @@ class Gpuwheel:
         self,
         source: Source,
         stage: Annotated[
-            str, Doc("toolchain, configure, deps, wheel, repair, check or smoke.")
+            str, Doc("toolchain, sdist, configure, deps, wheel, repair, check or smoke.")
         ] = "wheel",
         step: Annotated[
             str | None, Doc("One of that stage's steps. Default: its main one.")

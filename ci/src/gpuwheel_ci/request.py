@@ -5,7 +5,7 @@ import dataclasses
 import io
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,16 @@ from gpuwheel import Config, GpuwheelError, Plan, UsageError
 from gpuwheel.cli.summary import print_error, print_step_failure
 from gpuwheel.engines.dagger.engine import DaggerEngine
 from gpuwheel.engines.dagger.session import ModuleSession, engine_errors
+from gpuwheel.engines.protocol import SILENT
+from gpuwheel.engines.store import list_folder
+from gpuwheel.frozen import digest_of
 from gpuwheel.job import StepFailedError
 from gpuwheel.network import redact
+from gpuwheel.parts import Part
 from gpuwheel.planning import make_plan
 from gpuwheel.settings import find_settings
-from gpuwheel.sources.spec import Folder, Git
+from gpuwheel.sources import Fetcher, Source
+from gpuwheel.sources.spec import Git, Spec
 from gpuwheel_ci.checkouts import check_out
 from gpuwheel_ci.display import Spans, rendered, say
 
@@ -35,6 +40,31 @@ LOGS, DIST = Path("logs"), Path("dist")
 
 class BuildError(FunctionError):
     """What the caller is shown. The SDK adds a traceback to any other kind of exception."""
+
+
+class _Fetcher(Fetcher):
+    """The function's container has no git, and a source comes without its history."""
+
+    async def describe(self, source: Source, patterns: Sequence[str]) -> str | None:
+        return None
+
+    async def _open(self, spec: Spec, sha256: str | None) -> Source:
+        if not isinstance(spec, Git) or sha256:
+            return await super()._open(spec, sha256)
+        ref = dag.git(spec.url).ref(spec.ref or "HEAD")
+        clone = Path("clones", digest_of(spec.url, spec.ref)).absolute()
+        await ref.tree(discard_git_dir=True).export(str(clone))
+        return Source(
+            kind="git",
+            name=redact(f"git+{spec.url}@{spec.ref or 'HEAD'}"),
+            commit=await ref.commit(),
+            tree=await self.engine.take(clone, list_folder(clone)),
+        )
+
+
+def _as_the_caller_names_it(part: Part, folder: Path) -> Part:
+    name = part.source.name.replace(f"{folder}/", "").replace(str(folder), "--source")
+    return part.model_copy(update={"source": part.source.model_copy(update={"name": name})})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,24 +90,20 @@ class Request:
             raise UsageError("Both --source and --release were given.", "Give one of them.")
         options = Config.from_options(self.backends, self.pythons, self.defines, **self._chosen)
         engine, reporter = open_engine(), Spans()
-        folder, origin = Path("source").absolute(), {}
+        folder = Path("source").absolute()
         with reporter.activity("", "source", ""), engine_errors():
             if self.source:
                 await check_out(self.source, folder)
             base = folder if self.source else Path.cwd() if self.release else REPOSITORY
             settings = find_settings(self.release, None, base)
-            if isinstance(spec := settings.spec, Git):  # The function's container has no git.
-                ref = dag.git(spec.url).ref(spec.ref or "HEAD")
-                await ref.tree(discard_git_dir=True).export(str(clone := folder.with_name("clone")))
-                name = redact(f"git+{spec.url}@{spec.ref or 'HEAD'}")
-                origin = {"kind": "git", "name": name, "commit": await ref.commit()}
-                settings = dataclasses.replace(settings, spec=Folder(clone))
-            plan = await make_plan(engine, settings, options, cache=CACHE, output=base / DIST)
-        name = plan.source.name.replace(f"{folder}/", "").replace(str(folder), "--source")
-        origin.setdefault("name", name)
+            fetcher = _Fetcher(engine, CACHE, base / DIST, SILENT)
+            plan = await make_plan(
+                engine, settings, options, cache=CACHE, output=base / DIST, fetcher=fetcher
+            )
         config_file = plan.config_file and Path(os.path.relpath(plan.config_file, base))
-        changes = {"source": plan.source.model_copy(update=origin), "config_file": config_file}
-        reporter.planned(plan := plan.model_copy(update=changes))
+        parts = [_as_the_caller_names_it(part, folder) for part in plan.parts]
+        plan = Plan.of(parts, plan.targets, plan.config, config_file)
+        reporter.planned(plan)
         if not (self.source or self.release):
             say("That is gpuwheel's own example. For your project, add --source=.\n")
         return engine, plan
@@ -96,8 +122,8 @@ class Request:
             "define": list(map(_as_cell, self.defines)),
         }
         for name, value in self._chosen.items():
-            text = ",".join(value) if isinstance(value, list) else str(value).lower()
-            options[name.replace("_", "-")] = [text]
+            text = ",".join(value) if isinstance(value, list) else value
+            options[name.replace("_", "-")] = ["true" if text is True else text]
         words = [f"--{name}={value}" for name, values in options.items() for value in values]
         source = ["--source=."] if self.source else []
         return shlex.join(["dagger", "call", "build", *source, *words, *chain])

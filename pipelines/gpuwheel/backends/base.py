@@ -75,6 +75,8 @@ class Backend:
     #: A regular expression that is in the source of a ggml which cannot use the software device.
     #: Its plugin then gets `programs/cmake/deps/TARGET-guard.cpp`, to decline with no GPU.
     ggml_needs_hardware: str | None = None
+    #: How the names of its kernels' source files end.
+    source_endings: tuple[str, ...] = ()
 
     def has_driver(self) -> bool:
         """Tell cheaply whether this machine may have a device, without loading a driver."""

@@ -118,6 +118,7 @@ _TARGET = "targets/x86_64-linux"
 BACKEND = Cuda(
     name="cuda",
     lock="cuda",
+    source_endings=(".cu",),
     aliases=("cu",),
     default_version="12.9",
     ggml_option="GGML_CUDA",

@@ -71,6 +71,7 @@ BACKEND = Rocm(
     name="rocm",
     lock="rocm",
     aliases=("hip",),
+    source_endings=(".hip",),
     default_version="6.4",
     ggml_option="GGML_HIP",
     ggml_target="ggml-hip",

@@ -54,6 +54,7 @@ BACKEND = Vulkan(
     ggml_target="ggml-vulkan",
     ggml_folders=("ggml-vulkan",),
     ggml_registry="Vulkan",
+    source_endings=(".comp", ".glsl"),
     compile_env={"VULKAN_SDK": "{sdk}"},
     floor_env={
         "VK_DRIVER_FILES": "{drivers}/share/vulkan/icd.d",

@@ -18,6 +18,7 @@ from gpuwheel import api
 from gpuwheel.cli.progress import reporter_for
 from gpuwheel.cli.summary import (
     print_error,
+    print_new_config,
     print_plan,
     print_reproduction,
     print_smoke_runs,
@@ -378,6 +379,37 @@ def lock(
     else:
         out.print(*(f"Wrote {file}" for file in files), sep="\n", soft_wrap=True)
         out.print("Commit the locks. This project's builds now use them.")
+    return 0
+
+
+@app.command
+def init(
+    folder: str | None = None,
+    /,
+    *,
+    backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = (),
+    dry_run: bool = False,
+    json: bool = False,
+) -> int:
+    """Write a project's first config, with what applies of its cibuildwheel settings.
+
+    Parameters
+    ----------
+    folder
+        The project's folder. Default: this one.
+    backend
+        The backends to build for. Default: those that the project's files suggest.
+    dry_run
+        Show the config, and write nothing.
+    json
+        Print the result as JSON.
+    """
+    options = Config.from_options(backend)
+    made = _run(lambda _: api.init(folder, options, dry_run=dry_run), verbose=False)
+    if json:
+        _print_json(made.model_dump(mode="json"))
+    else:
+        print_new_config(made, out)
     return 0
 
 

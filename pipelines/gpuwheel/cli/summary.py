@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -18,6 +19,9 @@ from gpuwheel.network import redact
 from gpuwheel.planning import Plan, Target
 from gpuwheel.record import BuildRecord, Failure, SmokeResult, WheelRecord
 from gpuwheel.reproduction import Reproduction
+
+if TYPE_CHECKING:
+    from gpuwheel.initialising import NewConfig
 
 _COLOURS = {"computed": "green", "loaded": "yellow", "failed": "red", "not run": "dim"}
 _POLICIES = {
@@ -89,6 +93,17 @@ def print_smoke_runs(runs: Sequence[SmokeRun], out: Console | None, err: Console
     for run in runs:
         if run.failure:
             _print_failure(run.wheel.name, run.failure, [], err)
+
+
+def print_new_config(made: "NewConfig", console: Console) -> None:
+    """Print the config that `init` made, and what it left."""
+    console.print(f"{'Wrote' if made.written else 'Would write'} to {made.file}:", soft_wrap=True)
+    _print_excerpt(made.text, console)
+    rows = [("found", each) for each in made.found]
+    rows += [("carried", ", ".join(made.carried))] if made.carried else []
+    _print_rows([*rows, *(("left", f"{key}: {why}") for key, why in made.left.items())], console)
+    if made.written:
+        console.print("Next, run `gpuwheel plan` and `gpuwheel build` in that folder.")
 
 
 def print_step_failure(error: StepFailedError, console: Console) -> int:

@@ -1,14 +1,18 @@
 """Prepares a step to run a project's own code: its Python, its variables and CMake's settings."""
 
 import os
+import shutil
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
 
 from gpuwheel.programs.compiler import prepare_cmake
 from gpuwheel.programs.step import mount
+from gpuwheel.programs.variables import expanded
 from gpuwheel.programs.venv import create_venv
+
+FILES = ("ccache.sh",)
 
 
 class Surroundings(TypedDict):
@@ -22,6 +26,8 @@ def enter_project(request: Surroundings, ggml_hooks: Sequence[str] = ()) -> Path
     """Set this process's variables, and return the Python that has the requirements."""
     python = create_venv(mount("build") / "venv")
     os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
+    shutil.copyfile(Path(__file__).with_name(FILES[0]), ccache := python.with_name("ccache"))
+    ccache.chmod(0o755)
     del os.environ["PYTHONPATH"]
     # By default these folders have a random name or the Python's, which would reach the compiler
     # cache's keys.
@@ -38,18 +44,6 @@ def enter_project(request: Surroundings, ggml_hooks: Sequence[str] = ()) -> Path
     prepare_cmake(fetched | request["defines"], ggml_hooks)
     os.environ.update(expanded(request["environment"], os.environ, mount("src")))
     return python
-
-
-def expanded(
-    variables: Mapping[str, str], known: Mapping[str, str], project: Path
-) -> dict[str, str]:
-    """Fill in `{project}`, and each `$NAME` that is set. `$ORIGIN` therefore stays."""
-    done: dict[str, str] = {}
-    for name, value in variables.items():
-        # PATH="$PATH:more" is usual also for a variable that has no value yet.
-        text = string.Template(value).safe_substitute({name: "", **known, **done})
-        done[name] = text.replace("{project}", str(project))
-    return done
 
 
 def _is_cmake_name(name: str) -> bool:

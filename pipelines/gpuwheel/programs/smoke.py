@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from gpuwheel.programs.project import expanded
 from gpuwheel.programs.step import fail, mount, write_report
+from gpuwheel.programs.variables import expanded
 from gpuwheel.programs.venv import create_venv
 
 MODULES = ("gpuwheel.programs.devices", "gpuwheel.programs.probe")

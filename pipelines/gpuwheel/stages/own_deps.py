@@ -9,6 +9,7 @@ from gpuwheel.engines.patterns import exactly
 from gpuwheel.engines.values import Tree
 from gpuwheel.job import Job
 from gpuwheel.parts import Part
+from gpuwheel.programs.project import FILES
 from gpuwheel.pythons import DEFAULT_PYTHON
 from gpuwheel.stages.files import joined
 from gpuwheel.stages.program import run_program
@@ -46,6 +47,7 @@ async def own_deps(job: Job, build: ProjectBuild, part: Part) -> Tree:
             STEP,
             "gpuwheel.programs.own_deps",
             request,
+            files=FILES,
             mounts={"wheels": wheels, **own, **tools.mounts("scripts")}
             | tools.compile_mounts(sdk=True),
             env=env | {"PATH": f"{env['PATH']}:{{scripts}}/bin"},

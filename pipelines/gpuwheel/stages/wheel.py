@@ -8,12 +8,12 @@ from gpuwheel.engines.values import File, Tree
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.job import Job, Result
 from gpuwheel.planning import Target
+from gpuwheel.programs.project import FILES, Surroundings
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.requirements import fetch_requirements
 from gpuwheel.stages.toolchain import Toolchain
 
 if TYPE_CHECKING:
-    from gpuwheel.programs.project import Surroundings
     from gpuwheel.programs.wheel import Request
 
 _HOOKS = {
@@ -39,7 +39,7 @@ class ProjectBuild:
         told |= {"GPUWHEEL_LINK": self.target.link}
         return {name: value for name, value in told.items() if value}
 
-    def surroundings(self, *, backend: bool) -> "Surroundings":
+    def surroundings(self, *, backend: bool) -> Surroundings:
         """Return what the project's own code is run with."""
         return {
             "defines": self.target.defines | self.choices(backend=backend),
@@ -115,7 +115,7 @@ async def _run_backend(
             name,
             "gpuwheel.programs.wheel",
             request,
-            files=[f"cmake/{file}" for file in files],
+            files=[*FILES, *(f"cmake/{file}" for file in files)],
             mounts=own | ({"deps": objects} if objects else {}) | tools.compile_mounts(sdk=sdk),
             env=build.compile_env(sdk=sdk) | build.choices(backend=backend),
             root=tools.build_root,

@@ -1,0 +1,157 @@
+"""Translates `[tool.cibuildwheel]`, as far as it applies to Linux wheels."""
+
+import fnmatch
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import bracex
+
+_SHELL_SYNTAX = re.compile(r"&&|[|;<>`*]|\$|^\w+=")
+_PLACE = re.compile(r"\{(?:project|package)\}(?:/|(?=\s|$))")
+_BEFORE = (
+    "put what builds your dependencies in deps.command, with deps.outputs. Compilers, CMake and the"
+    " GPU's SDK are there already, and toolchain-packages adds to them"
+)
+_REASONS = {
+    r"before-(all|build)": _BEFORE,
+    r"before-test": "use smoke.requires and smoke.downloads",
+    r"environment-pass": "a build gets none of the caller's variables; set them in `environment`",
+    r"macos|windows|ios|android|pyodide.*|musllinux-.*|archs|xbuild-.*": (
+        "gpuwheel builds for Linux on x86-64 with glibc"
+    ),
+    r"overrides": "write a `when` table for each backend that needs other values",
+    r"manylinux-.*-image|container-engine|dependency-versions": "the toolchain comes from locks",
+    r"build-(frontend|verbosity)|test-skip|enable|audit-.*": "gpuwheel has no use for it",
+}
+
+
+@dataclass
+class Translation:
+    """Settings for gpuwheel, each with the key that it comes from, and what was left and why."""
+
+    settings: list[tuple[str, str, Any]] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)
+
+
+def translate(document: Mapping[str, Any], pythons: Sequence[str]) -> Translation:
+    """Translate a pyproject.toml's table. `pythons` are those that the project allows."""
+    table = dict(document.get("tool", {}).get("cibuildwheel", {}))
+    table |= table.pop("linux", {})
+    result = Translation()
+    readers: dict[str, Callable[[Any], Iterator[tuple[str, Any]]]] = {
+        "build": lambda _: _pythons(table, pythons),
+        "skip": lambda _: iter(()) if "build" in table else _pythons(table, pythons),
+        "environment": lambda value: _environment(value, result.left),
+        "config-settings": lambda value: iter([("config-settings", value)]),
+        "repair-wheel-command": lambda value: _repair(value, result.left),
+        "manylinux-x86_64-image": _floor,
+        "test-command": _test_command,
+        "test-environment": lambda value: iter([("smoke.environment", value)]),
+        "test-sources": lambda value: iter([("smoke.files", _words(value))]),
+        "test-requires": lambda value: iter([("smoke.requires", _words(value))]),
+        "test-extras": lambda value: _extras(document, value),
+        "test-groups": lambda value: _groups(document, value),
+    }
+    for key, value in table.items():
+        try:
+            found = list(readers[key](value)) if key in readers and value else []
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+            result.left[key] = "its value could not be read"
+            continue
+        result.settings += [(key, name, each) for name, each in found]
+        if value and not found and key != "skip":
+            reasons = (why for pattern, why in _REASONS.items() if re.fullmatch(pattern, key))
+            result.left.setdefault(key, next(reasons, "gpuwheel has no such setting"))
+    if table and not {"build", "skip"} & table.keys():
+        result.settings.append(("build", "python", "all"))
+    return result
+
+
+def _words(value: str | list[str]) -> list[str]:
+    return shlex.split(value) if isinstance(value, str) else list(value)
+
+
+def _pythons(table: Mapping[str, Any], pythons: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    def matches(key: str, default: str, python: str) -> bool:
+        name = f"cp{python.replace('.', '')}-manylinux_x86_64"
+        words = " ".join(_words(table.get(key, default))).split()
+        globs = (glob for word in words for glob in bracex.expand(word, limit=0x1000))
+        return any(fnmatch.fnmatchcase(name, glob) for glob in globs)
+
+    # A free-threaded Python is taken only where the table names one.
+    named = bool(re.search(r"\dt\b|freethreading", f"{table.get('build')} {table.get('enable')}"))
+    try:
+        chosen = [p for p in pythons if matches("build", "*", p) and not matches("skip", "", p)]
+    except bracex.ExpansionLimitException as error:
+        raise ValueError(error) from None
+    chosen = [each for each in chosen if named or not each.endswith("t")]
+    if chosen:
+        yield "python", "all" if chosen == [p for p in pythons if not p.endswith("t")] else chosen
+
+
+def _environment(value: str | dict[str, str], left: dict[str, str]) -> Iterator[tuple[str, Any]]:
+    pairs = value.items() if isinstance(value, dict) else _assignments(value)
+    for name, text in ((name, str(text)) for name, text in pairs):
+        if re.search(r"\$\(|`|/opt/|/usr/local/|/host/", text):
+            left[f"environment.{name}"] = "it runs a command, or names a path in the old image"
+        elif re.match(r"CCACHE_|CMAKE_\w+_COMPILER_LAUNCHER$|MACOSX_", name):
+            left[f"environment.{name}"] = "gpuwheel has no use for it"
+        elif name in {"PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"}:
+            yield "extra-index", text.split()
+        elif name == "CMAKE_ARGS" and all(re.match(r"-D\w\S*=", w) for w in shlex.split(text)):
+            for define, _, setting in (word[2:].partition("=") for word in shlex.split(text)):
+                yield "define", {define: setting}
+        else:
+            yield "environment", {name: re.sub(r"(?<![\w/.}])/project\b", "{project}", text)}
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    # A command's spaces do not end the assignment.
+    for word in shlex.split(re.sub(r"\$\([^)]*\)", "$()", text)):
+        name, value = word.split("=", 1)
+        yield name, value
+
+
+def _repair(command: str | list[str], left: dict[str, str]) -> Iterator[tuple[str, Any]]:
+    text = " ".join([command] if isinstance(command, str) else command)
+    if names := re.findall(r"""--exclude[= ]+["']?([^\s"']+)""", text):
+        yield "repair.exclude", names
+    else:
+        left["repair-wheel-command"] = "gpuwheel repairs by itself; see repair.exclude and include"
+
+
+def _floor(image: str) -> Iterator[tuple[str, Any]]:
+    if "manylinux2014" in image:
+        yield "floor", "manylinux2014"
+
+
+def _test_command(value: str | list[str]) -> Iterator[tuple[str, Any]]:
+    text = " && ".join([value] if isinstance(value, str) else value).strip()
+    command = re.sub(r"\{(?:project|package)\}(?!/)", ".", text)
+    command = _PLACE.sub("", command)
+    if not _SHELL_SYNTAX.search(command):
+        yield "smoke.command", command
+        return
+    yield "smoke.command", ["bash", "-ec", command]
+    if files := re.findall(r"""\{(?:project|package)\}/([^\s"';&|*:]+)(?![^\s"';&|:])""", text):
+        yield "smoke.files", files
+
+
+def _extras(document: Mapping[str, Any], value: str | list[str]) -> Iterator[tuple[str, Any]]:
+    extras = document["project"]["optional-dependencies"]
+    names = re.findall(r"[\w.-]+", value) if isinstance(value, str) else value
+    yield "smoke.requires", [each for name in names for each in extras[name]]
+
+
+def _groups(document: Mapping[str, Any], value: str | list[str]) -> Iterator[tuple[str, Any]]:
+    names, requirements = _words(value), []
+    for name in names:
+        for each in document["dependency-groups"][name]:
+            if isinstance(each, str):
+                requirements.append(each)
+            elif each["include-group"] not in names:
+                names.append(each["include-group"])
+    yield "smoke.requires", requirements
