@@ -75,3 +75,37 @@ def test_ggml_python_for_rocm_passes_once_its_broken_binding_is_off(cli, ggml_py
         cli.cwd / "source/ggml/ggml.py", f"GGML_USE_CUDA,\n)\ndef {name}", f"False,\n)\ndef {name}"
     )
     assert cli.build(*arguments).floor["result"] == "loaded"
+
+
+def test_stable_diffusion_cpp_python_computes_on_vulkan(cli):
+    built = cli.build(REPOSITORY / "examples/stable-diffusion-cpp-python")
+    assert built.floor["result"] == "computed"
+
+
+def test_the_llama_and_whisper_wheels_share_a_process_in_either_order(cli, tmp_path):
+    whisper = cli.build(REPOSITORY / "examples/pywhispercpp")
+    llama = cli.build("llama-cpp-python==0.3.8", "--backend", "cpu")
+    assert [each.floor["result"] for each in (whisper, llama)] == ["computed", "computed"]
+    subprocess.run(["uv", "venv", "--python=3.12", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+    install = ["uv", "pip", "install", "--python", python, whisper.wheel, llama.wheel]
+    subprocess.run(install, check=True)
+    uses = [
+        "import llama_cpp; llama_cpp.llama_backend_init()"
+        "; assert not llama_cpp.llama_supports_gpu_offload()",
+        "import pywhispercpp.model as m; assert 'CPU' in m.Model.system_info()",
+    ]
+    for order in (uses, uses[::-1]):
+        assert subprocess.run([python, "-c", "\n".join(order * 2)], cwd="/").returncode == 0
+
+
+def test_an_older_pywhispercpp_computes_on_the_cpu(cli):
+    (cli.cwd / "gpuwheel.toml").write_text('smoke.imports = "pywhispercpp.model"')
+    assert cli.build("pywhispercpp==1.3.3", "--backend", "cpu").floor["result"] == "computed"
+
+
+def test_sphericart_builds_three_packages_and_leaves_libtorch_out(cli):
+    built = cli.build_all("--config", REPOSITORY / "examples/sphericart/gpuwheel.toml")
+    assert [each.floor["result"] for each in built] == ["computed"] * 3
+    assert "libtorch_cpu.so" in built[2].record["wheels"][0]["left_out"]
+    assert not any("libtorch" in name for name in built[2].names())

@@ -88,7 +88,7 @@ async def write_config(
         file=file,
         text=text,
         written=not dry_run,
-        found=tuple(_observations(paths, ggml, table)),
+        found=tuple(_observations(paths, ggml, table, await _added_by_cmake(engine, source))),
         carried=tuple(dict.fromkeys(carried)),
         left=translation.left,
     )
@@ -138,7 +138,18 @@ async def _with_setting(engine: Engine, source: Tree, table: Table, key: str, va
     return table
 
 
-def _observations(paths: Sequence[str], ggml: Ggml | None, table: Table) -> Iterator[str]:
+async def _added_by_cmake(engine: Engine, source: Tree) -> list[str]:
+    """Return the folders that are parts of the project's own build, such as a vendored pybind11."""
+    try:
+        text = (await engine.read(source, "CMakeLists.txt")).decode(errors="replace")
+    except FileNotFoundError:
+        return []
+    return re.findall(r'add_subdirectory\(\s*"?(?:\$\{\w+\}/)?([\w./-]+)', text, re.I)
+
+
+def _observations(
+    paths: Sequence[str], ggml: Ggml | None, table: Table, parts: Sequence[str]
+) -> Iterator[str]:
     if ggml:
         yield f"ggml {ggml.version or ''} in {ggml.path}, which serves cuda, rocm and sycl too"
     elif "command" not in table.get("smoke", {}):
@@ -147,6 +158,7 @@ def _observations(paths: Sequence[str], ggml: Ggml | None, table: Table) -> Iter
     folders = {
         f for f, _, name in projects if name in PROJECT_FILES and not _NO_PACKAGE.match(f + "/")
     }
+    folders -= {each for each in folders for part in parts if f"{each}/".startswith(f"{part}/")}
     if folders := {each for each in folders if not (ggml and ggml.path.startswith(each))}:
         yield f"more projects, which `packages` can list: {', '.join(sorted(folders))}"
 

@@ -39,10 +39,15 @@ def schema() -> dict[str, Any]:
 def page() -> str:
     """Return the reference, as Markdown."""
     shared = BuildConfig.model_fields
+    top, package = (
+        {name: each for name, each in table.model_fields.items() if name not in {*shared, "when"}}
+        for table in (Config, PackageConfig)
+    )
     sections = {
-        "Only at the top": {n: f for n, f in Config.model_fields.items() if n not in shared},
+        "Only at the top": top,
+        "At the top or in a package": {"when": Config.model_fields["when"]},
         "At the top, in a package or in a `when` table": shared,
-        "In a package": {n: f for n, f in PackageConfig.model_fields.items() if n not in shared},
+        "Only in a package": package,
     }
     tables = (
         f"\n## {title}\n\n| key | meaning | default |\n|---|---|---|\n{''.join(_rows(fields))}"
