@@ -34,7 +34,8 @@ _ADVICE = {
         "The build sees no git history, and git has named no tag for it. Fetch the history with its"
         ' tags, or add --git-describe="$(git describe --tags --long)".'
     ),
-    r"Could not resolve host|could not find git for clone|Temporary failure in name resolution": (
+    r"Could not resolve host|could not find git for clone|Temporary failure in name resolution"
+    r"|<urlopen error |Network is unreachable|Failed to connect to ": (
         "The build has no network. Pin what it downloads under `sources` in the config, or get it"
         " in deps.command with deps.network = true."
     ),

@@ -1,5 +1,6 @@
 """Runs the project's PEP 517 backend: for a wheel, an sdist, or only to see how it sets up ggml."""
 
+import codecs
 import os
 import subprocess
 import sys
@@ -31,12 +32,15 @@ def main(request: Request) -> None:
     """Leave the result in `out/wheel` or `out/sdist`, or report the requirements still needed."""
     python = enter_project(request["surroundings"], request["ggml_hooks"])
     ggml_folder, kind = mount("tmp") / "ggml-folder", request["distribution"]
-    settings = request["settings"]
+    settings, folder = request["settings"], mount("src") / request["folder"]
+    # No build backend reads past the mark that some editors start a file with. This is a copy.
+    if (file := folder / "pyproject.toml").is_file() and file.read_bytes()[:3] == codecs.BOM_UTF8:
+        file.write_bytes(file.read_bytes()[3:])
     # meson-python's default is a random folder, whose name would reach the compiler cache's keys.
     if any(mount("wheels").glob("meson_python-*")):
         settings = {"build-dir": str(mount("build") / "meson"), **settings}
     try:
-        builder = build.ProjectBuilder(mount("src") / request["folder"], str(python), _run_hook)
+        builder = build.ProjectBuilder(folder, str(python), _run_hook)
         needed = builder.get_requires_for_build(kind, settings)
         if missing := needed - set(request["requirements"]):
             write_report({"missing": sorted(missing)})
