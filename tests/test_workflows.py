@@ -1,23 +1,146 @@
-"""The GitHub workflows that the repository has, and those that its docs show."""
+"""The workflows that the repository has or its docs show, the action, and what GitHub is told."""
 
+import json
+import os
 import re
+import shutil
 import subprocess
 
-from driving import REPOSITORY
+import pytest
+import yaml
+
+from driving import REPOSITORY, Cli, commit_all, replace_in
 from gpuwheel.engines.values import Environment
+from gpuwheel.locks import load_lock
 from gpuwheel.relock import solve
+
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
+MANUAL = (REPOSITORY / "docs/ci.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """A repository of gpuwheel, with the changes that are not yet committed."""
+    copy = tmp_path_factory.mktemp("published") / "gpuwheel"
+    shutil.copytree(REPOSITORY, copy, ignore=shutil.ignore_patterns(".*", "dist", "__pycache__"))
+    commit_all(copy)
+    return copy
 
 
 async def test_actionlint_finds_nothing(engine, tmp_path):
     packages = await solve(["actionlint", "shellcheck"])
     installed = await engine.install(Environment(mount="lint", packages=packages))
     await engine.export(await engine.select(installed.tree, "", ["bin", "lib"]), tmp_path)
-    workflows = sorted(REPOSITORY.glob(".github/workflows/*.yml"))
-    for page in REPOSITORY.glob("docs/*.md"):
-        for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)):
-            workflows.append(tmp_path / f"{page.stem}-{number}.yml")
-            workflows[-1].write_text(text)
-    assert len(workflows) >= 2
-    argv = [tmp_path / "bin/actionlint", f"-shellcheck={tmp_path}/bin/shellcheck", *workflows]
-    result = subprocess.run(argv, capture_output=True, text=True)
+    texts = [path.read_text() for path in REPOSITORY.glob(".github/workflows/*.yml")]
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    # actionlint knows the inputs of an action in the same repository, but lints only a job's steps.
+    texts = [text.replace("OWNER/gpuwheel@main", "./action") for text in texts]
+    inputs = {name: each | {"type": "string"} for name, each in ACTION["inputs"].items()}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    texts.append(yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}))
+    for folder in (".git", ".github/workflows", "action"):
+        (tmp_path / folder).mkdir(parents=True)
+    shutil.copy(REPOSITORY / "action.yml", tmp_path / "action")
+    for number, text in enumerate(texts):
+        (tmp_path / f".github/workflows/{number}.yml").write_text(text)
+    assert len(texts) >= 5
+    argv = [tmp_path / "bin/actionlint", f"-shellcheck={tmp_path}/bin/shellcheck"]
+    result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+async def test_the_one_liner_works_where_namespaces_are_forbidden(engine, cache, saxpy, published):
+    await engine.install(load_lock("base", "linux-64").environment("sandbox"))
+    (bwrap,) = cache.glob("v1/environments/local-sandbox-*/bin/bwrap")
+    jail = (bwrap, "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "bash", "-ec")
+    line = re.search(r"```sh\n(uvx .*)\n", MANUAL)[1]
+    assert f"- run: {line}\n" in MANUAL
+    result = Cli(saxpy, jail).run(line, GPUWHEEL=published.as_uri())
+    assert (result.returncode, "computed on llvmpipe" in result.stdout) == (0, True), result.stderr
+
+
+def run_action(action, workspace, temp, saved, cache, **given):
+    """Run the steps as a runner would. `saved` stands in for GitHub's cache."""
+    temp.mkdir()
+    known = {f"inputs.{name}": each["default"] for name, each in ACTION["inputs"].items()}
+    known |= {f"inputs.{name}": value for name, value in given.items()}
+    known |= {"runner.temp": str(temp), "github.job": "build", "github.run_attempt": "1"}
+    known["github.run_id"] = str(len(saved))
+    files = {f"GITHUB_{name}": temp / name for name in ("OUTPUT", "PATH", "STEP_SUMMARY")}
+    env = os.environ | {name: str(file) for name, file in files.items()}
+    env |= {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(action), "RUNNER_TEMP": str(temp)}
+    env |= {"GITHUB_WORKSPACE": str(workspace), "RUNNER_OS": "Linux", "RUNNER_ARCH": "X64"}
+    env["GPUWHEEL_CACHE_DIR"], log, failed = str(cache), "", False
+
+    def filled(table):
+        return {
+            name: re.sub(r"\$\{\{ (\S+) \}\}", lambda match: known[match[1]], str(text))
+            for name, text in table.items()
+        }
+
+    for step in ACTION["runs"]["steps"]:
+        condition, outcome = step.get("if", ""), "success"
+        tests = re.findall(r"(\S+) ([!=])= '(\w+)'", condition)
+        holds = all((known[name] == value) == (sign == "=") for name, sign, value in tests)
+        uses, options = step.get("uses", ""), filled(step.get("with", {}))
+        # A test does not change the machine's settings.
+        if not holds or (failed and "always()" not in condition) or "sudo" in step.get("run", ""):
+            outcome = "skipped"
+        elif "/restore" in uses:
+            for key in [key for key in saved if key.startswith(options["restore-keys"])][-1:]:
+                shutil.copy(saved[key], options["path"])
+        elif "/save" in uses or "upload-artifact" in uses:
+            assert (key := options.get("key") or f"artifact {temp.name}") not in saved
+            saved[key] = workspace / options["path"]
+        elif "run" in step:
+            result = subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", step["run"]],
+                cwd=workspace,
+                env=env | filled(step.get("env", {})),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            log, failed = log + result.stdout, failed or bool(result.returncode)
+            outcome = "failure" if result.returncode else outcome
+        known[f"steps.{step.get('id')}.outcome"] = outcome
+        if step.get("id") == "setup":
+            assert not failed, log
+            env["PATH"] = f"{files['GITHUB_PATH'].read_text().strip()}:{env['PATH']}"
+            known["steps.setup.outputs.name"] = files["GITHUB_OUTPUT"].read_text()[5:].strip()
+    return not failed, log, files["GITHUB_STEP_SUMMARY"].read_text()
+
+
+def test_the_action_saves_its_cache_after_a_failure_and_tells_github_of_it(
+    saxpy, published, cold_cache, tmp_path
+):
+    saved, inputs = {}, {"backend": "cpu", "args": "-D 'TEXT=a $(b) *'\n--python 3.12"}
+    replace_in(saxpy / "CMakeLists.txt", "# Versioned", 'message("::error::${TEXT}")\n# Versioned')
+    fixed = shutil.copytree(saxpy, tmp_path / "second")
+    replace_in(saxpy / "src/cpu.cpp", "#include", "int broken = oops;\n#include")
+    passed, log, summary = run_action(
+        published, saxpy, tmp_path / "1", saved, cold_cache(), **inputs
+    )
+    assert (passed, len(saved)) == (False, 2), log
+    assert list(saved["artifact 1"].glob("*.record.json"))
+    assert "::group::cpu wheel (wheel 3.12)\n" in log
+    assert "::error::a $(b) *\n" in log
+    commands = re.sub(r"(?s)::stop-commands::(\w+)\n.*?::\1::\n", "", log)
+    (error,) = re.findall(r"(?m)^\s*::error.*", commands)
+    assert re.match(r"::error title=saxpy for cpu,file=src/cpu.cpp,line=\d+::.*%0A.*oops", error)
+    assert ("| failed in wheel |" in summary, "'oops' was not declared" in summary) == (True, True)
+
+    passed, log, summary = run_action(
+        published, fixed, tmp_path / "2", saved, cold_cache(), **inputs
+    )
+    assert passed, log
+    assert re.search("[12] of 3 compiles from the cache", log)
+    assert re.search(r"\| passed \| saxpy-1.2.3\+cpu-.* \| computed on ", summary)
+
+
+def test_the_matrix_has_a_job_for_each_backend_that_a_build_takes(cli, saxpy):
+    line = cli.run("plan", saxpy, "-b", "cuda12,vulkan", "--matrix").stdout
+    jobs = json.loads(line)["include"]
+    assert (line.count("\n"), [each["backend"] for each in jobs]) == (1, ["cuda12.9", "vulkan"])
+    assert {each["runner"] for each in jobs} == {"ubuntu-latest"}

@@ -1,6 +1,7 @@
 """Builds, repairs, checks and smoke-tests Python wheels that carry GPU code."""
 
-from gpuwheel.api import build, check, init, lock, plan, reproduce, shell, smoke
+from gpuwheel.api import build, check, index, init, lock, plan, publish, reproduce, shell, smoke
+from gpuwheel.caching import cache_info, export_cache, import_cache, prune_cache
 from gpuwheel.config import Config
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.given import SmokeRun
@@ -20,10 +21,16 @@ __all__ = [
     "SmokeRun",
     "UsageError",
     "build",
+    "cache_info",
     "check",
+    "export_cache",
+    "import_cache",
+    "index",
     "init",
     "lock",
     "plan",
+    "prune_cache",
+    "publish",
     "reproduce",
     "shell",
     "smoke",

@@ -1,19 +1,24 @@
 """The verbs, as functions. The CLI is a thin layer over these."""
 
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuwheel import machine
+import anyio
+
+from gpuwheel import machine, network
 from gpuwheel.config import Config
+from gpuwheel.deadlines import DeadlineError, deadline_after
 from gpuwheel.engines import Engine, open_engine
+from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
 from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
-from gpuwheel.output import read_record, require_writable
+from gpuwheel.output import add_results, read_record, record_file_of, require_writable
 from gpuwheel.partial import find_step, stage_named
 from gpuwheel.pipeline import build_plan
 from gpuwheel.planning import Plan, make_plan
@@ -27,6 +32,7 @@ from gpuwheel.sources.spec import Folder, parse_source
 if TYPE_CHECKING:
     from gpuwheel.checking import CheckedWheel
     from gpuwheel.initialising import NewConfig
+    from gpuwheel.publishing.results import Publication
 
 
 async def plan(
@@ -51,15 +57,23 @@ async def build(
     engine: str = "local",
     output: Path = Path("dist"),
     reporter: Reporter | None = None,
+    deadline: float | str | None = None,
 ) -> list[BuildRecord]:
     """Build and test a source's wheels, and return one record for each target.
 
     Keys that `options` sets take the place of the config's. Bad input raises a GpuwheelError,
-    while a target that fails has that in its record.
+    while a target that fails has that in its record. So has one that is not done after `deadline`,
+    which is seconds or a text such as `5h30m`.
     """
-    async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
+    end = deadline_after(deadline)
+    async with _planned(source, options, config_file, engine, output, reporter, end) as (
+        opened,
+        made,
+    ):
         require_writable(output, "output folder", "Choose another with --output.")
-        return await build_plan(opened, made, output=output, logs=logs_folder(), reporter=reporter)
+        return await build_plan(
+            opened, made, output=output, logs=logs_folder(), reporter=reporter, deadline=end
+        )
 
 
 async def reproduce(
@@ -141,14 +155,17 @@ async def smoke(
     config_file: Path | None = None,
     engine: str = "local",
     reporter: Reporter | None = None,
+    record: bool = False,
 ) -> SmokeRun:
-    """Run a finished wheel's smoke tests, on this machine's GPU if it has one. Nothing is written.
+    """Run a finished wheel's smoke tests, on this machine's GPU if it has one.
 
     Of `options`, the backends, the Pythons and `require_device` count. A test that fails has that
-    in the result.
+    in the result. Nothing is written, unless `record` adds the results to the wheel's build record.
     """
+    if record:
+        record_file_of(wheel)
     async with _opened(engine) as (opened, _):
-        return await smoke_alone(
+        run = await smoke_alone(
             opened,
             wheel.absolute(),
             options or Config(),
@@ -156,6 +173,58 @@ async def smoke(
             logs_folder(),
             reporter or Reporter(),
         )
+    if record:
+        add_results(wheel, run.wheel.smoke)
+    return run
+
+
+async def index(
+    wheels: Sequence[str | Path],
+    output: Path,
+    options: Config | None = None,
+    *,
+    link: str | None = None,
+    replace: bool = False,
+) -> "Publication":
+    """Add wheels, or folders of them, to the static index in `output`.
+
+    Of `options`, the backends and `publish.url` count. With `link`, the wheels are not copied: it
+    is the address of the folder that has them.
+    """
+    from gpuwheel.publishing.publication import make_index  # A build never needs it.
+
+    return await make_index(wheels, output, options or Config(), link, replace)
+
+
+async def publish(
+    files: Sequence[str | Path] = ("dist",),
+    options: Config | None = None,
+    *,
+    config_file: Path | None = None,
+    dry_run: bool = False,
+    replace: bool = False,
+    allow_untested: bool = False,
+    reporter: Reporter | None = None,
+) -> "Publication":
+    """Publish wheels and sdists, or folders of them, or refuse before anything is uploaded.
+
+    The `publish` table of `options` adds to the config's. If it names a destination, the config's
+    other destinations are left out.
+    """
+    from gpuwheel.publishing import publication  # A build never needs it.
+
+    settings, options = find_settings(None, config_file, Path.cwd()), options or Config()
+    config = settings.config or Config()
+    to = publication.destinations(config.publish, options.publish, settings.folder or Path.cwd())
+    return await publication.publish(
+        files,
+        config.model_copy(update={"publish": to}),
+        reporter or Reporter(),
+        backends=options.backends,
+        dry_run=dry_run,
+        replace=replace,
+        allow_untested=allow_untested,
+    )
 
 
 async def lock(
@@ -212,11 +281,14 @@ def logs_folder() -> Path:
 
 @asynccontextmanager
 async def _opened(engine: str) -> AsyncIterator[tuple[Engine, Path]]:
-    machine.jobs()  # Refuses a bad GPUWHEEL_JOBS before any download.
+    # These refuse a bad variable before any download.
+    machine.jobs()
+    network.remote_cache()
     async with open_engine(engine, cache := machine.cache_folder()) as opened:
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
         Store(cache).tag()
-        yield opened, cache
+        async with in_use(Store(cache)):
+            yield opened, cache
 
 
 @asynccontextmanager
@@ -227,10 +299,14 @@ async def _planned(
     engine: str,
     output: Path,
     reporter: Reporter | None,
+    deadline: float = math.inf,
 ) -> AsyncIterator[tuple[Engine, Plan]]:
     settings, reporter = find_settings(source, config_file, Path.cwd()), reporter or Reporter()
     async with _opened(engine) as (opened, cache):
-        with reporter.activity("", "source", "") as activity:
+        with (
+            reporter.activity("", "source", "") as activity,
+            anyio.CancelScope(deadline=deadline) as scope,
+        ):
             made = await make_plan(
                 opened,
                 settings,
@@ -239,5 +315,7 @@ async def _planned(
                 output=output.resolve(),
                 monitor=activity,
             )
+        if scope.cancelled_caught:
+            raise DeadlineError
         reporter.planned(made)
         yield opened, made

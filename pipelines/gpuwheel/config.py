@@ -132,6 +132,30 @@ class CheckConfig(_Table):
     strict: bool = _key(False, "Fail on warnings too.")
 
 
+class PublishConfig(_Table):
+    """Where `gpuwheel publish` puts the wheels."""
+
+    github: values.Repository | None = _key(None, "The repository for releases, as OWNER/NAME.")
+    tag: values.Trimmed = _key("v{version}", "The template of a release's tag.")
+    commit: values.Trimmed | None = _key(
+        None, "The commit or branch that a new tag gets. Default: the CI's, or the main branch."
+    )
+    index: values.Trimmed | None = _key(None, "The folder of a wheel index to add to.")
+    pages: values.Trimmed | None = _key(None, "The git branch of a wheel index to add to.")
+    pages_folder: values.Folder = _key(".", "The index's folder in that branch.")
+    pages_remote: values.Remote | None = _key(
+        None, "The repository that has the branch. Default: `github`, or else git's `origin`."
+    )
+    url: values.PublicUrl | None = _key(None, "The index's address, for the release's notes.")
+    pypi: values.UploadServer = _key(None, "`pypi`, `testpypi`, or an address to upload to.")
+    pypi_simple_url: values.PublicUrl | None = _key(
+        None, "That server's simple API. Default: `simple/` below its address."
+    )
+    pypi_max_size: Annotated[ByteSize | None, Field(gt=0)] = _key(
+        None, "The largest file that it takes. Default: 100 MiB for PyPI."
+    )
+
+
 class BuildConfig(_Table):
     """The settings that can differ by package, backend, platform and link mode."""
 
@@ -249,6 +273,8 @@ class Config(_Conditional):
         (), "Several packages, in the order to build them: each a folder, a source or a table."
     )
 
+    publish: PublishConfig = Field(default_factory=PublishConfig)
+
     @property
     def names_every_source(self) -> bool:
         """Whether there are packages, and each has a source of its own."""
@@ -307,6 +333,12 @@ class Config(_Conditional):
         given |= {"require-device": require_device, "floor": floor, "sdist": sdist}
         given |= {"git-describe": git_describe}
         return cls.parse({key: value for key, value in given.items() if value}, "the options")
+
+    @classmethod
+    def for_publishing(cls, backends: Sequence[str] = (), **options: object) -> Self:
+        """Return the keys that the options of `index` and `publish` set."""
+        table = {name: value for name, value in options.items() if value}
+        return cls.parse({"backends": backends, "publish": table}, "the options")
 
     def overridden_by(self, other: "Config") -> Self:
         """Return this config with every key that `other` sets. Defines are added together."""

@@ -250,6 +250,36 @@ def _described(text: str) -> str:
     return text
 
 
+def public_url(text: str) -> str:
+    """Return an address that anybody may read."""
+    if not re.fullmatch(r"(?i)https?://[\w.:@\[\]-]+(/[\w./%+~@:=,!-]*)?", url := text.strip()):
+        raise ValueError(f"'{redact(url)}' is not a plain http or https address")
+    if "@" in urlsplit(url).netloc or redact(url) != url:
+        raise ValueError("others would see the login in this address")
+    return urlsplit(url).geturl()
+
+
+def _repository(text: str) -> str:
+    address = r"(?:https?://[^/]+/|(?:ssh://)?git@[^:/]+[:/]|(?:www\.)?github\.com/)?"
+    pattern = rf"{address}([\w-][\w.-]*/(?!\.+$)[\w.-]+?)(?:\.git)?/*"
+    if not (match := re.fullmatch(pattern, text.strip(), re.ASCII | re.I)):
+        raise ValueError(f"'{redact(text)}' is not a repository's OWNER/NAME")
+    return match[1]
+
+
+def _remote(text: str) -> str:
+    if redact(text) != text:
+        raise ValueError("the record would show this login: leave it to git's own credentials")
+    return text.strip()
+
+
+def _upload_server(value: object) -> object:
+    if not isinstance(value, str):
+        return "pypi" if value is True else value or None
+    word = re.sub(r"[-_. ]", "", value.lower())
+    return word if word in {"pypi", "testpypi"} else public_url(value)
+
+
 def _reads(function: Callable[[Any], object], written: Any) -> BeforeValidator:
     """`written` is the type that the JSON Schema offers."""
     return BeforeValidator(function, json_schema_input_type=written)
@@ -298,5 +328,10 @@ Variables = Annotated[
     _reads(_assignments, str | dict[str, str | int | bool]),
 ]
 BuildSettings = Annotated[dict[str, str | list[str]], _reads(_settings, str | dict[str, Any])]
+Trimmed = Annotated[_Text, AfterValidator(str.strip)]
+PublicUrl = Annotated[str, AfterValidator(public_url)]
+Repository = Annotated[str, AfterValidator(_repository)]
+Remote = Annotated[_Text, AfterValidator(_remote)]
+UploadServer = Annotated[str | None, _reads(_upload_server, str | bool)]
 Sources = dict[RelativePath, _Pin]
 Downloads = dict[RelativePath, Annotated[_Pin, AfterValidator(_download)]]

@@ -14,6 +14,7 @@ from gpuwheel.errors import UsageError
 
 NETWORK_HINT = "Check the network. docs/configuration.md says how to set a mirror, proxy or CA."
 
+REMOTE_CACHE_VARIABLE = "GPUWHEEL_REMOTE_CACHE"
 CHANNEL_VARIABLE = "CONDA_CHANNEL_ALIAS"
 _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE = "GPUWHEEL_DEBIAN_MIRROR", "GPUWHEEL_DEBIAN_SNAPSHOT"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -67,6 +68,18 @@ def with_variables(urls: Iterable[str]) -> dict[str, str]:
     for name in (name for name in names if not os.environ.get(name)):
         raise UsageError(f"extra-index uses the variable {name}, which is not set.", "Set it.")
     return {name: os.environ[name].strip() for name in names}
+
+
+def remote_cache() -> str | None:
+    """Return the user's server for the compiler cache, in the form of ccache's `remote_storage`."""
+    if not (setting := " ".join(os.environ.get(REMOTE_CACHE_VARIABLE, "").split())):
+        return None
+    if not (scheme := re.match(r"(?i)(http|redis)://[^\s/|]", setting)):
+        raise UsageError(
+            f"{REMOTE_CACHE_VARIABLE} is not an http:// or redis:// address, as ccache needs.",
+            "For a server with TLS, run a tunnel to it. For a folder, use `gpuwheel cache export`.",
+        )
+    return scheme[1].lower() + setting[scheme.end(1) :]
 
 
 def with_login(url: str, index: str) -> str:

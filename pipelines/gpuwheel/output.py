@@ -1,7 +1,9 @@
 """The folder that receives wheels and records."""
 
+import hashlib
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,7 +11,7 @@ from pydantic import ValidationError
 from gpuwheel.engines.store import temporary_file, write_atomically
 from gpuwheel.errors import UsageError
 from gpuwheel.network import redact
-from gpuwheel.record import BuildRecord
+from gpuwheel.record import BuildRecord, SmokeResult, WheelRecord
 
 MAX_RECORD_BYTES = 16 << 20
 
@@ -40,6 +42,41 @@ def with_log_beside(record: BuildRecord, output: Path) -> BuildRecord:
     return record.model_copy(
         update={"failure": record.failure.model_copy(update={"log": str(log)})}
     )
+
+
+def record_file_of(wheel: Path) -> Path:
+    """Return the build record beside a wheel that lists its very bytes."""
+    if not wheel.is_file():
+        raise UsageError(f"The wheel {wheel} is no file.", "Give a .whl file.")
+    with wheel.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    for path in sorted(wheel.parent.glob("*.record.json")):
+        record = read_record(path)
+        if record.status == "passed" and any(each.sha256 == sha256 for each in record.wheels):
+            return path
+    raise UsageError(f"{wheel.name} has no build record beside it.", "Leave out --record.")
+
+
+def add_results(wheel: Path, results: Sequence[SmokeResult]) -> None:
+    """Add later smoke tests to a wheel's record. Each replaces an earlier run of the same test."""
+
+    def same(smoke: SmokeResult) -> tuple[object, ...]:
+        return smoke.test, smoke.python, smoke.backend, smoke.device
+
+    record = read_record(path := record_file_of(wheel))
+    new = [each for each in results if each.result != "not run"]
+    # A failure may name no device, and gives way to a success on any.
+    replaced = {same(each) for each in new}
+    repaired = {same(each)[:3] for each in new if each.result == "computed"}
+
+    def updated(known: WheelRecord) -> WheelRecord:
+        old = (each for each in known.smoke if same(each) not in replaced)
+        kept = (each for each in old if each.device or same(each)[:3] not in repaired)
+        return known.model_copy(update={"smoke": (*kept, *new)})
+
+    wheels = tuple(updated(each) if each.name == wheel.name else each for each in record.wheels)
+    text = redact(record.model_copy(update={"wheels": wheels}).model_dump_json(indent=1))
+    write_atomically(path, f"{text}\n".encode())
 
 
 def read_record(path: Path) -> BuildRecord:

@@ -1,5 +1,6 @@
 """The pipeline: toolchain, sdist, configure, deps, wheel, repair, check, smoke."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from typing import Literal
 import anyio
 
 from gpuwheel.concurrency import gather
+from gpuwheel.deadlines import DeadlineError
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import File
 from gpuwheel.errors import GpuwheelError, system_error
@@ -29,6 +31,7 @@ from gpuwheel.stages.toolchain import Toolchain, toolchain
 from gpuwheel.stages.wheel import ProjectBuild, configure, sdist, wheel
 
 STAGES = ("toolchain", "sdist", "configure", "deps", "wheel", "repair", "check", "smoke")
+_Status = Literal["passed", "failed", "interrupted"]
 
 
 async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
@@ -91,16 +94,24 @@ async def attempt(
         await work(job, plan, target)
     except (GpuwheelError, OSError) as raised:
         error = system_error(raised) if isinstance(raised, OSError) else raised
-        return _record(job, plan, target, "failed", failure_of(job, error)), error
+        status: _Status = "interrupted" if isinstance(error, DeadlineError) else "failed"
+        return _record(job, plan, target, status, failure_of(job, error)), error
     return _record(job, plan, target, "passed"), None
 
 
 async def build_plan(
-    engine: Engine, plan: Plan, *, output: Path, logs: Path, reporter: Reporter | None = None
+    engine: Engine,
+    plan: Plan,
+    *,
+    output: Path,
+    logs: Path,
+    reporter: Reporter | None = None,
+    deadline: float = math.inf,
 ) -> list[BuildRecord]:
     """Build the backends side by side, each one's packages in order. Leave the results in `output`.
 
-    A target that fails is reported in its record, and stops only the packages that need it.
+    A target that fails is reported in its record, and stops only the packages that need it. So is
+    one that is still at work at `deadline`, a time on anyio's clock.
     """
 
     async def recorded(target: Target, siblings: dict[str, Sequence[Wheel]]) -> BuildRecord:
@@ -108,7 +119,10 @@ async def build_plan(
         job.siblings, delivered = siblings, []
 
         async def deliver(job: Job, plan: Plan, target: Target) -> None:
-            wheels = await build_target(job, plan, target)
+            with anyio.CancelScope(deadline=deadline) as scope:
+                wheels = await build_target(job, plan, target)
+            if scope.cancelled_caught:
+                raise DeadlineError
             for tree in [each.tree for each in wheels] + (
                 [job.products["sdist"]] if job.sdist else []
             ):
@@ -147,7 +161,7 @@ def _record(
     job: Job,
     plan: Plan,
     target: Target,
-    status: Literal["passed", "failed", "interrupted"],
+    status: _Status,
     failure: Failure | None = None,
 ) -> BuildRecord:
     part = plan.part(target)

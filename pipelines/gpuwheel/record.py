@@ -73,12 +73,26 @@ class WheelRecord(File):
     @property
     def verdict(self) -> SmokeResult | None:
         """The result that says the most: a failure, else a computation, on hardware if any."""
-        order = ["failed", "computed", "loaded", "not run"]
-        return min(
-            self.smoke,
-            key=lambda each: (order.index(each.result), each.device_kind != "hardware"),
-            default=None,
+        return min(self.smoke, key=_weight, default=None)
+
+    @property
+    def verdicts(self) -> tuple[SmokeResult, ...]:
+        """The same for each of its backends."""
+        return tuple(
+            min((each for each in self.smoke if each.backend == name), key=_weight)
+            for name in dict.fromkeys(each.backend for each in self.smoke)
         )
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether its check or one of its smoke tests has."""
+        errors = any(each.severity == "error" for each in self.findings)
+        return errors or any(each.result == "failed" for each in self.smoke)
+
+
+def _weight(smoke: SmokeResult) -> tuple[int, bool]:
+    order = ["failed", "computed", "loaded", "not run"]
+    return order.index(smoke.result), smoke.device_kind != "hardware"
 
 
 class Failure(Frozen):

@@ -8,6 +8,7 @@ from dagger import DefaultPath, Doc, Ignore
 # Dagger applies these on the caller's machine. git's index stays, to say which files are tracked.
 _NEVER_UPLOADED = [
     "dist",
+    "**/gpuwheel-cache.zip",
     *(f"**/{name}" for name in ("__pycache__", ".venv", ".tox", ".nox", "node_modules")),
     *(f"**/.{name}_cache" for name in ("mypy", "pytest", "ruff")),
     *(f"**/.git/**/{name}" for name in ("objects", "lfs", "logs", "hooks", "config")),
@@ -50,6 +51,10 @@ Pythons = Annotated[
 ]
 Python = Annotated[str | None, Doc("The Python to build for. Default: 3.12.")]
 Defines = Annotated[list[str] | None, Doc("A CMake define, as NAME=VALUE. Repeat it for several.")]
+Dist = Annotated[dagger.Directory, Doc("A folder of wheels with their records, such as dist.")]
+Url = Annotated[str | None, Doc("The index's own address.")]
+Replace = Annotated[bool, Doc("Replace a file of the same name that has other bytes.")]
+Unnamed = Annotated[str | None, Doc("The backend of wheels whose record and version name none.")]
 Wheel = Annotated[
     dagger.File | None, Doc("A wheel that was built earlier. Default: build one from the source.")
 ]

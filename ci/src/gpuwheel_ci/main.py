@@ -4,6 +4,7 @@ dagger.json turns Dagger's cache of function results off: a source may be a bran
 has to be shown each time. The steps below a function are cached all the same.
 """
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +14,10 @@ from dagger import Doc, dag, function, object_type
 
 from gpuwheel import BuildRecord, Config, network
 from gpuwheel.cli.summary import print_plan, print_summary, print_wheel_tests
+from gpuwheel.deadlines import deadline_after
 from gpuwheel.locking import write_locks
 from gpuwheel.locks import OWN_FOLDER
+from gpuwheel.matrix import matrix as as_matrix
 from gpuwheel.output import read_record, with_log_beside, write_record
 from gpuwheel.partial import check_alone, examine, find_step, product, stage_named
 from gpuwheel.pipeline import build_plan
@@ -37,7 +40,9 @@ from gpuwheel_ci.arguments import (
     Source,
     Wheel,
 )
+from gpuwheel_ci.caches import Caches
 from gpuwheel_ci.display import Spans, headline, rendered, say
+from gpuwheel_ci.releases import Releases
 from gpuwheel_ci.request import (
     DIST,
     LOGS,
@@ -50,7 +55,7 @@ from gpuwheel_ci.request import (
 
 
 @object_type
-class Gpuwheel:
+class Gpuwheel(Caches, Releases):
     """Build Python wheels with GPU code, and prove that they compute."""
 
     channel_alias: Annotated[
@@ -66,6 +71,9 @@ class Gpuwheel:
     ca_file: Annotated[dagger.File | None, Doc("A bundle of CA certificates to trust.")] = None
     debian_mirror: Annotated[
         dagger.Secret | None, Doc("A mirror of Debian's archive, for ROCm, as env://VARIABLE.")
+    ] = None
+    remote_cache: Annotated[
+        dagger.Secret | None, Doc("A server for the compiler cache, as env://VARIABLE.")
     ] = None
 
     @function
@@ -87,9 +95,13 @@ class Gpuwheel:
         floor: Floor = None,
         sdist: Sdist = False,
         git_describe: GitDescribe = None,
+        deadline: Annotated[
+            str | None, Doc("Stop after this long, such as 5h30m, in time for `cache-export`.")
+        ] = None,
     ) -> dagger.Directory:
         """Build, repair, check and smoke-test wheels. Add `export --path=dist` to get them."""
         with plain_errors():
+            end = deadline_after(deadline)
             request = await self._request(
                 source,
                 release,
@@ -106,7 +118,9 @@ class Gpuwheel:
                 git_describe=git_describe,
             )
             engine, plan = await request.plan()
-            built = await build_plan(engine, plan, output=DIST, logs=LOGS, reporter=Spans())
+            built = await build_plan(
+                engine, plan, output=DIST, logs=LOGS, reporter=Spans(), deadline=end
+            )
             records = [with_log_beside(record, DIST) for record in built]
             for record in records:
                 write_record(record, DIST)
@@ -152,6 +166,7 @@ class Gpuwheel:
         floor: Floor = None,
         sdist: Sdist = False,
         git_describe: GitDescribe = None,
+        matrix: Annotated[bool, Doc("Return a CI matrix with a job for each backend.")] = False,
     ) -> str:
         """Show what a build would do, without installing or compiling anything."""
         with plain_errors():
@@ -171,6 +186,8 @@ class Gpuwheel:
                     git_describe=git_describe,
                 )
             ).plan()
+        if matrix:
+            return json.dumps(as_matrix(plan))
         if as_json:
             return network.redact(plan.model_dump_json(indent=1))
         return rendered(lambda console: print_plan(plan, console))
@@ -354,6 +371,7 @@ class Gpuwheel:
             ((network.CHANNEL_VARIABLE,), self.channel_alias),
             (("PIP_INDEX_URL",), self.index_url),
             (("GPUWHEEL_DEBIAN_MIRROR",), self.debian_mirror),
+            ((network.REMOTE_CACHE_VARIABLE,), self.remote_cache),
             (proxy, self.proxy),
         ]:
             if secret:

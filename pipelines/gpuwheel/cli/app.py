@@ -8,14 +8,13 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
-import anyio
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
-from rich.console import Console
 
 from gpuwheel import api
-from gpuwheel.cli.progress import reporter_for
+from gpuwheel.cli import caches, github, publishing
+from gpuwheel.cli.running import SignalError, err, out, print_json, run
 from gpuwheel.cli.summary import (
     print_error,
     print_new_config,
@@ -25,12 +24,12 @@ from gpuwheel.cli.summary import (
     print_step_failure,
     print_summary,
 )
-from gpuwheel.concurrency import gather
 from gpuwheel.config import Config
+from gpuwheel.deadlines import DeadlineError
 from gpuwheel.errors import GpuwheelError, UsageError, system_error
 from gpuwheel.given import SmokeRun
 from gpuwheel.job import Reporter, StepFailedError
-from gpuwheel.network import redact
+from gpuwheel.matrix import matrix as as_matrix
 from gpuwheel.reproduction import Reproduction
 
 if TYPE_CHECKING:
@@ -44,18 +43,11 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 Source = Annotated[
     str | None,
     Parameter(help="A folder, an sdist, name==version, or a git URL@ref. Default: this folder."),
 ]
-
-
-class _InterruptedError(Exception):
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 @Parameter(name="*")
@@ -139,23 +131,44 @@ class Options:
 
 
 @app.command
-def build(source: Source = None, /, *, options: Options | None = None) -> int:
-    """Build, repair, check and smoke-test a project's wheels."""
+def build(
+    source: Source = None, /, *, options: Options | None = None, deadline: str | None = None
+) -> int:
+    """Build, repair, check and smoke-test a project's wheels.
+
+    Parameters
+    ----------
+    deadline
+        Stop after this long, such as 5h30m, in time to save the cache. The exit code is then 75.
+    """
     options = options or Options()
-    records = _call(api.build, source, options)
+    records = _call(functools.partial(api.build, deadline=deadline), source, options)
     if options.json:
-        _print_json([record.model_dump(mode="json") for record in records])
-    print_summary(records, options.output.expanduser(), None if options.json else out, err)
-    return max((record.failure.exit_code for record in records if record.failure), default=0)
+        print_json([record.model_dump(mode="json") for record in records])
+    with github.as_text(err):
+        print_summary(records, options.output.expanduser(), None if options.json else out, err)
+    if github.is_running():
+        github.report(records, err)
+    # Another run helps only if nothing has failed.
+    codes = {record.failure.exit_code for record in records if record.failure}
+    return max(codes - {DeadlineError.exit_code} or codes, default=0)
 
 
 @app.command
-def plan(source: Source = None, /, *, options: Options | None = None) -> int:
-    """Show what a build would do, without installing or compiling anything."""
+def plan(source: Source = None, /, *, options: Options | None = None, matrix: bool = False) -> int:
+    """Show what a build would do, without installing or compiling anything.
+
+    Parameters
+    ----------
+    matrix
+        Print one line of JSON instead: a CI matrix with a job for each backend.
+    """
     options = options or Options()
     made = _call(api.plan, source, options)
-    if options.json:
-        _print_json(made.model_dump(mode="json"))
+    if matrix:
+        print(json.dumps(as_matrix(made)))
+    elif options.json:
+        print_json(made.model_dump(mode="json"))
     else:
         print_plan(made, out)
     return 0
@@ -192,7 +205,7 @@ def reproduce(
 
     def report(result: Reproduction) -> None:
         if json:
-            _print_json(result.model_dump(mode="json"))
+            print_json(result.model_dump(mode="json"))
         print_reproduction(result, None if json else out, err, offer_shell=not shell)
 
     async def work(reporter: Reporter) -> Reproduction:
@@ -201,7 +214,7 @@ def reproduce(
             path, source, engine=engine, shell=shell, reporter=reporter, report=report
         )
 
-    result = _run(work, verbose)
+    result = run(work, verbose)
     return 0 if result.record.status == "passed" else 1
 
 
@@ -274,9 +287,9 @@ def check(
             wheels, options, gpus=gpu, cpu=not no_cpu_scan, config_file=config, reporter=reporter
         )
 
-    checked = _run(work, verbose=False)
+    checked = run(work, verbose=False)
     if json:
-        _print_json(checks.as_data(checked))
+        print_json(checks.as_data(checked))
     elif markdown:
         print(checks.as_markdown(checked))
     else:
@@ -291,6 +304,7 @@ def smoke(
     backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = (),
     python: tuple[str, ...] = (),
     require_device: bool = False,
+    record: bool = False,
     config: Path | None = None,
     engine: str = "local",
     json: bool = False,
@@ -308,6 +322,8 @@ def smoke(
         The Pythons to test on. Default: the record's, or 3.12.
     require_device
         Fail unless the wheel computes on a device.
+    record
+        Add the results to the build record beside the wheel, for `publish` and `index`.
     config
         A config file with the smoke test. Default: this folder's, or the record's.
     engine
@@ -324,16 +340,21 @@ def smoke(
     async def work(reporter: Reporter) -> list[SmokeRun]:
         return [
             await api.smoke(
-                each.expanduser(), options, config_file=config, engine=engine, reporter=reporter
+                each.expanduser(),
+                options,
+                config_file=config,
+                engine=engine,
+                reporter=reporter,
+                record=record,
             )
             for each in wheels
         ]
 
-    runs = _run(work, verbose)
+    runs = run(work, verbose)
     if json:
-        _print_json([run.model_dump(mode="json") for run in runs])
+        print_json([each.model_dump(mode="json") for each in runs])
     print_smoke_runs(runs, None if json else out, err)
-    return max(run.failure.exit_code if run.failure else 0 for run in runs)
+    return max(each.failure.exit_code if each.failure else 0 for each in runs)
 
 
 @app.command
@@ -373,9 +394,9 @@ def lock(
             source, options, packages=package, config_file=config, engine=engine, reporter=reporter
         )
 
-    files = list(map(str, _run(work, verbose)))
+    files = list(map(str, run(work, verbose)))
     if json:
-        _print_json(files)
+        print_json(files)
     else:
         out.print(*(f"Wrote {file}" for file in files), sep="\n", soft_wrap=True)
         out.print("Commit the locks. This project's builds now use them.")
@@ -405,12 +426,17 @@ def init(
         Print the result as JSON.
     """
     options = Config.from_options(backend)
-    made = _run(lambda _: api.init(folder, options, dry_run=dry_run), verbose=False)
+    made = run(lambda _: api.init(folder, options, dry_run=dry_run), verbose=False)
     if json:
-        _print_json(made.model_dump(mode="json"))
+        print_json(made.model_dump(mode="json"))
     else:
         print_new_config(made, out)
     return 0
+
+
+app.command(publishing.index)
+app.command(publishing.publish)
+app.command(caches.app)
 
 
 def main() -> NoReturn:
@@ -429,7 +455,8 @@ def main() -> NoReturn:
         code = print_step_failure(error, err)
     except GpuwheelError as error:
         code = print_error(error, err)
-    except _InterruptedError as interruption:
+        github.annotate(error, err)
+    except SignalError as interruption:
         err.print("Interrupted. Finished steps are cached: run the same command to go on.")
         code = 128 + interruption.number
     except BrokenPipeError:
@@ -452,33 +479,4 @@ def _call(verb: Callable[..., Awaitable[T]], source: str | None, options: Option
             reporter=reporter,
         )
 
-    return _run(work, options.verbose)
-
-
-def _run(work: Callable[[Reporter], Awaitable[T]], verbose: bool) -> T:
-    async def reported() -> T:
-        with reporter_for(err, verbose=verbose) as reporter:
-            return await work(reporter)
-
-    return anyio.run(_until_signalled, reported)
-
-
-async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
-    """Let a signal cancel the work, which ends every child and writes the records."""
-    finished: list[T] = []
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-
-        async def watch() -> None:
-            raise _InterruptedError(await anext(signals))
-
-        async def run() -> None:
-            finished.append(await work())
-            scope.cancel()
-
-        with anyio.CancelScope() as scope:
-            await gather([watch(), run()])
-    return finished[0]
-
-
-def _print_json(data: Any) -> None:
-    print(redact(json.dumps(data, indent=1)))
+    return run(work, options.verbose)

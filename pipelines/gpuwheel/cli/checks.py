@@ -1,7 +1,6 @@
 """Writes what `gpuwheel check` found: for people, for programs, and for a CI's summary."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from rich.text import Text
 
 from gpuwheel.checking import CheckedWheel
 from gpuwheel.checks.profile import Profile
+from gpuwheel.cli.markdown import escaped, printable, row
 from gpuwheel.cli.units import size
 
 _COLOURS = {"error": "bold red", "warning": "yellow"}
@@ -19,10 +19,10 @@ def print_checks(wheels: Sequence[CheckedWheel], console: Console) -> None:
     """Print each wheel's profile and findings."""
 
     def line(label: str, text: str, style: str = "cyan") -> None:
-        console.print(Text.assemble((f"  {label:<9}", style), _printable(text)), soft_wrap=True)
+        console.print(Text.assemble((f"  {label:<9}", style), printable(text)), soft_wrap=True)
 
     for wheel in (each for each in wheels if each.profile):
-        console.print(_printable(wheel.name), style="bold", soft_wrap=True)
+        console.print(printable(wheel.name), style="bold", soft_wrap=True)
         for label, text in _rows(wheel):
             line(label, text)
         for (rule, severity), group in itertools.groupby(
@@ -42,8 +42,8 @@ def as_markdown(wheels: Sequence[CheckedWheel]) -> str:
     """Return the same, as GitHub's Markdown."""
     lines = []
     for wheel in wheels:
-        lines += [f"### {_escaped(wheel.name)}", ""]
-        lines += [f"- **{label}:** {_escaped(text)}" for label, text in _rows(wheel)]
+        lines += [f"### {escaped(wheel.name)}", ""]
+        lines += [f"- **{label}:** {escaped(text)}" for label, text in _rows(wheel)]
         if wheel.findings:
             lines += [
                 "",
@@ -52,7 +52,7 @@ def as_markdown(wheels: Sequence[CheckedWheel]) -> str:
             ]
         for each in wheel.findings:
             cells = each.severity, each.rule, each.file, each.message, each.effect, each.fix
-            lines.append(f"| {' | '.join(_escaped(cell or '') for cell in cells)} |")
+            lines.append(row(cell or "" for cell in cells))
         lines.append("")
     return "\n".join([*lines, _totals(wheels)])
 
@@ -123,12 +123,3 @@ def _totals(wheels: Sequence[CheckedWheel]) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _printable(text: str) -> str:
-    """A wheel's own text may hold what a terminal or a CI would take for a command."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&$~@#!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", _printable(text))

@@ -2,13 +2,15 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
+from gpuwheel.cli import github
 from gpuwheel.cli.units import duration, size
 from gpuwheel.job import Activity, Reporter
 from gpuwheel.planning import Plan
@@ -50,7 +52,9 @@ class _Display(Reporter):
             filter(None, [target, stage, f"({name})" if name not in {"", stage} else ""])
         )
         if not self._bars:
-            yield _Lines(self._console, label, self._verbose)
+            grouped = github.group(self._console, label) if github.is_running() else nullcontext()
+            with grouped as lines:
+                yield _Lines(self._console, label, self._verbose, lines)
             return
         bar = _Bar(self._bars, label, self._verbose)
         try:
@@ -80,8 +84,10 @@ class _Display(Reporter):
 
 
 class _Lines(Activity):
-    def __init__(self, console: Console, label: str, verbose: bool) -> None:
-        self._console, self._label, self._verbose = console, label, verbose
+    def __init__(
+        self, console: Console, label: str, verbose: bool, group: deque[str] | None = None
+    ) -> None:
+        self._console, self._label, self._verbose, self._group = console, label, verbose, group
         self._last: float | None = None
 
     def line(self, text: str) -> None:
@@ -89,6 +95,8 @@ class _Lines(Activity):
             self._now_and_then("started")
         if self._verbose:
             self._say(text)
+        elif self._group is not None:
+            self._group.append(text)
 
     def downloaded(self, done: int, total: int) -> None:
         if self._last is None:

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from gpuwheel.cli.units import duration, size
 from gpuwheel.config import Config
+from gpuwheel.deadlines import DeadlineError
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.given import SmokeRun
 from gpuwheel.job import StepFailedError
@@ -21,7 +22,10 @@ from gpuwheel.record import BuildRecord, Failure, SmokeResult, WheelRecord
 from gpuwheel.reproduction import Reproduction
 
 if TYPE_CHECKING:
+    from gpuwheel.engines.caches.archive import Transfer
+    from gpuwheel.engines.caches.usage import Usage
     from gpuwheel.initialising import NewConfig
+    from gpuwheel.publishing.results import Publication
 
 _COLOURS = {"computed": "green", "loaded": "yellow", "failed": "red", "not run": "dim"}
 _POLICIES = {
@@ -104,6 +108,33 @@ def print_new_config(made: "NewConfig", console: Console) -> None:
     _print_rows([*rows, *(("left", f"{key}: {why}") for key, why in made.left.items())], console)
     if made.written:
         console.print("Next, run `gpuwheel plan` and `gpuwheel build` in that folder.")
+
+
+def print_publication(done: "Publication", console: Console) -> None:
+    """Print what became of each file, by destination."""
+    would = {"added": "would add", "replaced": "would swap"} if done.dry_run else {}
+    for destination in dict.fromkeys(each.destination for each in done.files):
+        console.print(redact(destination), style="bold", soft_wrap=True)
+        own = (each for each in done.files if each.destination == destination)
+        _print_rows([(would.get(each.action, each.action), each.name) for each in own], console)
+    rows = [("release", each) for each in done.releases]
+    _print_rows([*rows, *(("note", each) for each in done.notes)], console)
+    if done.dry_run:
+        console.print("This was a dry run, which has changed nothing.")
+
+
+def print_usage(usage: "Usage", console: Console) -> None:
+    """Print what a cache holds."""
+    rows = [*usage.kinds.items(), ("total", usage.total)]
+    for label, count in [*rows, *([("removed", usage.freed)] if usage.freed else [])]:
+        console.print(f"{label:<18}{size(count):>12}", style="bold" if label == "total" else "")
+
+
+def print_transfer(verb: str, done: "Transfer", console: Console) -> None:
+    """Print what an export or an import has moved."""
+    what = f"{done.results} step results and {done.files} files of the compiler caches"
+    rest = f" The size cap kept {done.left_out} older ones out." * bool(done.left_out)
+    console.print(f"{verb} {what}: {size(done.size)}.{rest}", soft_wrap=True)
 
 
 def print_step_failure(error: StepFailedError, console: Console) -> int:
@@ -200,7 +231,7 @@ def _stage_cell(record: BuildRecord, name: str) -> Text:
     stages = [stage for stage in record.stages if stage.name == name]
     seconds = duration(sum(stage.seconds for stage in stages))
     if record.failure and record.failure.stage == name:
-        return Text(f"failed after {seconds}", "red")
+        return Text(f"{record.status} after {seconds}", "red")
     if all(stage.cached for stage in stages):
         return Text("cached" if stages else "", "dim")
     return Text(seconds)
@@ -243,7 +274,8 @@ def _print_failure(
     backend: str, failure: Failure, rows: list[tuple[str, str]], console: Console
 ) -> None:
     console.print()
-    message = f"{backend} failed in the {failure.stage} stage. {failure.message}"
+    verb = "stopped" if failure.exit_code == DeadlineError.exit_code else "failed"
+    message = f"{backend} {verb} in the {failure.stage} stage. {failure.message}"
     print_error(GpuwheelError(message, failure.hint), console)
     _print_excerpt(failure.excerpt, console)
     log = [("full log", failure.log)] if failure.log else []

@@ -3,6 +3,8 @@
 
 def size(count: int) -> str:
     """Write a number of bytes."""
+    if count >= 1e9:
+        return f"{count / 1e9:.2f} GB"
     return f"{count / 1e6:.1f} MB" if count >= 100_000 else f"{count / 1e3:.0f} kB"
 
 

@@ -40,9 +40,9 @@ async def get(url: str) -> bytes:
     """Return what is at `url`."""
 
     async def once() -> bytes:
-        async with _client() as client:
+        async with client() as http:
             return (
-                (await client.get(url, headers={"Accept": "text/html, */*;q=0.1"}))
+                (await http.get(url, headers={"Accept": "text/html, */*;q=0.1"}))
                 .raise_for_status()
                 .content
             )
@@ -81,8 +81,8 @@ async def _download_once(
     # Some servers label a .tar.gz as gzip-encoded. The hash is that of the bytes as they are sent.
     headers = {"Accept-Encoding": "identity"}
     async with (
-        _client() as client,
-        client.stream("GET", url, headers=headers) as response,
+        client() as http,
+        http.stream("GET", url, headers=headers) as response,
     ):
         response.raise_for_status()
         total = int(response.headers.get("Content-Length", 0))
@@ -99,7 +99,8 @@ async def _download_once(
             partial.replace(destination)
 
 
-def _client() -> httpx.AsyncClient:
+def client() -> httpx.AsyncClient:
+    """Return a client with the user's CA and proxies."""
     return httpx.AsyncClient(verify=_tls(ca_file()), follow_redirects=True, timeout=120)
 
 

@@ -11,7 +11,7 @@ from gpuwheel.concurrency import gather
 from gpuwheel.engines.foreign import addresses
 from gpuwheel.engines.locking import exclusive
 from gpuwheel.engines.protocol import Locate, Monitor
-from gpuwheel.engines.store import Store
+from gpuwheel.engines.store import Store, mark_used
 from gpuwheel.engines.values import File, Package
 from gpuwheel.errors import DownloadError, EngineError
 from gpuwheel.frozen import digest_of
@@ -37,6 +37,7 @@ class Downloads:
 
             async with self._connections:
                 await download(file, await locate(), path, progress)
+        mark_used(path.parent)
         return path
 
     async def packages(self, packages: Sequence[Package], monitor: Monitor) -> dict[Package, Path]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -13,10 +14,11 @@ import anyio
 from anyio.to_thread import run_sync
 
 from gpuwheel import machine
+from gpuwheel.engines.caches.steps import is_portable, remember_step
 from gpuwheel.engines.locking import exclusive, free_slot
 from gpuwheel.engines.process import Command, attach, stream
 from gpuwheel.engines.protocol import SHELL, SILENT, Monitor, Outcome
-from gpuwheel.engines.store import list_folder, remove_folder
+from gpuwheel.engines.store import list_folder, mark_used, remove_folder
 from gpuwheel.engines.trees import StoredTrees
 from gpuwheel.engines.values import OUT, TMP, Environment, Step
 from gpuwheel.engines.variables import step_environment, without_secrets
@@ -69,6 +71,7 @@ class EmbeddedEngine(StoredTrees, ABC):
                 await run_sync(remove_folder, folder)
                 await install_packages(archives, folder, prefix, self.store.root / "packages")
                 marker.write_text(prefix, "utf-8")
+            mark_used(folder)
         return Outcome(tree=tree, cached=cached)
 
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
@@ -92,12 +95,16 @@ class EmbeddedEngine(StoredTrees, ABC):
         def report(line: str) -> None:
             monitor.line(without_secrets(line, step))
 
+        start = time.monotonic()
         async with self._workspace(step) as workspace:
             exit_code = await stream(await self._command(step, step.argv, workspace), report)
             out = workspace.places[OUT]
             manifest = await run_sync(self.store.add_folder, out, list_folder(out))
             if exit_code == 0:
-                self.store.remember(key, manifest)
+                if is_portable(step):
+                    remember_step(self.store, key, manifest, time.monotonic() - start)
+                else:
+                    self.store.remember(key, manifest)
                 return Outcome(tree=self._hold(manifest), cached=False)
             kept = await run_sync(self._keep_failure, workspace)
         remains = {

@@ -46,7 +46,7 @@ class LocalEngine(EmbeddedEngine):
             read_only = name in step.mounts and name not in step.writable
             words += ["--ro-bind" if read_only else "--bind", str(folder), f"/{name}"]
         ca_file = network.ca_file()
-        if step.network:
+        if step.network or step.remote_cache:
             words.append("--share-net")
             for file in ("/etc/resolv.conf", "/etc/hosts") if step.root != "host" else ():
                 words += ["--ro-bind-try", file, file]

@@ -12,7 +12,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -113,9 +113,11 @@ class Store:
                     self._copy(entry, partial)
                 partial.replace(folder / path)
 
-    def recall(self, key: str) -> Any:
-        """Return what was remembered under `key`, or None."""
+    def recall(self, key: str, *, use: bool = True) -> Any:
+        """Return what was remembered under `key`, or None. What is used is pruned last."""
         try:
+            if use:
+                mark_used(self.root / "results" / key)
             return json.loads((self.root / "results" / key).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
@@ -124,9 +126,9 @@ class Store:
         """Keep JSON-like data under `key`."""
         write_atomically(self.root / "results" / key, json.dumps(value).encode())
 
-    def recall_manifest(self, key: str) -> Manifest | None:
+    def recall_manifest(self, key: str, *, use: bool = True) -> Manifest | None:
         """Return the manifest remembered under `key`, if all its files are still here."""
-        if (rows := self.recall(key)) is None:
+        if (rows := self.recall(key, use=use)) is None:
             return None
         manifest = {path: Entry(*row) for path, row in rows.items()}
         return manifest if all(map(self.has, manifest.values())) else None
@@ -140,6 +142,12 @@ class Store:
     def _copy(self, entry: Entry, destination: Path) -> None:
         shutil.copyfile(self.blob(entry), destination)
         destination.chmod(0o755 if entry.kind == "script" else 0o644)
+
+
+def mark_used(path: Path) -> None:
+    """Note that a part of a store has been used, if it is there and is this user's to mark."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def entry_of(path: Path) -> Entry:

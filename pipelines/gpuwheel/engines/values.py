@@ -104,6 +104,10 @@ class Step(Frozen):
     secrets: dict[str, SecretStr] = Field(default_factory=dict)
     #: Whether the step uses every core. An engine runs one such step at a time on a machine.
     parallel: bool = False
+    #: Whether its result is only what can be downloaded again, which no cache archive carries.
+    downloads: bool = False
+    #: Whether one of its caches has a server. It then gets the network, outside the key.
+    remote_cache: bool = False
 
     @property
     def places(self) -> tuple[str, ...]:
@@ -113,7 +117,8 @@ class Step(Frozen):
     @property
     def key(self) -> str:
         """The digest of all that decides the result."""
-        return digest_of(self.model_dump(mode="json", exclude={"name", "secrets", "parallel"}))
+        incidental = {"name", "secrets", "parallel", "downloads", "remote_cache"}
+        return digest_of(self.model_dump(mode="json", exclude=incidental))
 
     @model_validator(mode="after")
     def _names_only_its_own_places(self) -> Self:

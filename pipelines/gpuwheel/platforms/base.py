@@ -14,6 +14,8 @@ class Platform(Protocol):
     name: str
     #: conda's name for it, which picks the locks.
     subdir: str
+    #: The machine of GitHub Actions that builds for it.
+    runner: str
     #: The platform tag of its wheels. The floor smoke test runs on the oldest system that fits it.
     tag: str
     #: The tag of each floor that the config can ask for.

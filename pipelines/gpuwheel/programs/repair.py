@@ -1,6 +1,6 @@
 """What the repair stage asks of a platform's repair program."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class Runtime(TypedDict):
@@ -35,3 +35,6 @@ class Request(TypedDict):
     #: The path of the build-info file, and all of its content but the name and the version.
     info_path: str | None
     info: dict[str, object]
+    #: The CycloneDX components of the locked packages, and of the sources that are known.
+    toolchain: list[dict[str, Any]]
+    sources: list[dict[str, Any]]

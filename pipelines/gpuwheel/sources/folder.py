@@ -14,6 +14,8 @@ from gpuwheel.sources.submodules import declared_submodules, empty_submodule
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 #: The top of a repository of several packages may have nothing but the config.
 TOP_FILES = (*PROJECT_FILES, "gpuwheel.toml")
+#: Some CI services can keep only a file that lies in the checkout.
+CACHE_ARCHIVE = "gpuwheel-cache.zip"
 _LEFT_BY_BUILDS = (".whl", ".record.json", ".record.log", ".partial")
 _LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store"}
 # A folder with one of these is a virtual environment, a CMake build or some tool's cache.
@@ -34,7 +36,7 @@ def list_files(root: Path, output: Path) -> list[str]:
     # At the top, an archive is more likely the project's own than an sdist of ours.
     left = _LEFT_BY_BUILDS if output == root else (*_LEFT_BY_BUILDS, ".tar.gz")
     for path in _files(root, listed if in_git else None, root / "dist", depth=0):
-        if path.parent == output and path.name.endswith(left):
+        if (path.parent == output and path.name.endswith(left)) or path.name == CACHE_ARCHIVE:
             continue
         files.append(path.relative_to(root).as_posix())
         if len(files) > MAX_FILES:

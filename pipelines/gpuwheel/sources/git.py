@@ -11,7 +11,7 @@ import anyio
 
 from gpuwheel.engines.locking import exclusive
 from gpuwheel.engines.protocol import Monitor
-from gpuwheel.engines.store import Store, remove_folder
+from gpuwheel.engines.store import Store, mark_used, remove_folder
 from gpuwheel.errors import DownloadError, UsageError
 from gpuwheel.frozen import digest_of
 from gpuwheel.network import redact
@@ -41,6 +41,7 @@ async def checkout(
                 for state in list(folder.rglob(".git")):
                     remove_folder(state) if state.is_dir() else state.unlink(missing_ok=True)
             store.remember(key, commit)
+        mark_used(folder)
         yield folder, commit
 
 

@@ -4,9 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import SecretStr
+
 from gpuwheel.bundle import PACKAGES, with_imports
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.job import Job, Result
+from gpuwheel.network import remote_cache
 from gpuwheel.stages.toolchain import Toolchain
 
 _PYTHON = {
@@ -42,6 +45,8 @@ async def run_program(
         program |= with_imports(each)
     for path in (f"gpuwheel/programs/{file}" for file in files):
         program[path] = (PACKAGES / path).read_bytes()
+    if "ccache" in fields.get("caches", ()) and (server := remote_cache()):
+        fields |= {"remote_cache": True, "secrets": {"CCACHE_REMOTE_STORAGE": SecretStr(server)}}
     own = tools.mounts("system", "tools") | {"program": await job.engine.create(program)}
     step = Step(
         name=name,

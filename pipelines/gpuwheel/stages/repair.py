@@ -12,6 +12,7 @@ from gpuwheel.job import Job
 from gpuwheel.planning import Target
 from gpuwheel.programs.repair import Request, Runtime
 from gpuwheel.record import Report, WheelRecord
+from gpuwheel.sbom import source_components, toolchain_components
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import Toolchain
 
@@ -86,6 +87,8 @@ async def repair(
         "renames": target.renames,
         "info_path": config.build_info,
         "info": build_info(target, config) if config.build_info else {},
+        "toolchain": toolchain_components(target),
+        "sources": source_components(target, config),
     }
     with job.stage("repair"):
         mounts = {

@@ -47,6 +47,7 @@ async def fetch_requirements(
         mounts={"python": tools.environments[python]},
         env={"GPUWHEEL_GLIBC": glibc} if glibc else {},
         network=True,
+        downloads=True,
         secrets={variable: SecretStr(value) for variable, value in secrets.items() if value},
     )
     job.requirements[name] = tuple(map(File.model_validate, result.report["files"]))

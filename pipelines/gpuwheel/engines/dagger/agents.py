@@ -128,6 +128,11 @@ class Agents:
         )
 
 
+def with_steps(dag: dagger.Client, container: dagger.Container) -> dagger.Container:
+    """Mount the store of the steps' results."""
+    return container.with_mounted_cache(places.STEPS, dag.cache_volume("gpuwheel.steps"))
+
+
 class _Events:
     """Replays a journal to a monitor. It is ASCII, so an offset counts bytes and letters alike."""
 

@@ -15,7 +15,7 @@ import dagger
 from gpuwheel.concurrency import Once, gather, while_running
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.command import command_of
-from gpuwheel.engines.dagger.agents import START
+from gpuwheel.engines.dagger.agents import START, with_steps
 from gpuwheel.engines.dagger.bootstrap import PLATFORM
 from gpuwheel.engines.dagger.session import Session, cause_of, engine_errors, plumbing
 from gpuwheel.engines.dagger.trees import DaggerTrees
@@ -102,7 +102,7 @@ class DaggerEngine(DaggerTrees):
             with engine_errors():
                 for attempt in itertools.count(self._failures[key]):
                     name = f"{key}-{attempt}"
-                    agent = await self._with_agent(step, "run", name=name)
+                    agent = with_steps(self._dag, await self._with_agent(step, "run", name=name))
                     done, result = await self._agents.run(agent, name, monitor)
                     if not (cached := result.session != self._session.name) or not result.exit_code:
                         break
@@ -111,7 +111,7 @@ class DaggerEngine(DaggerTrees):
                 self._remote.setdefault(tree.digest, done.directory(f"/{OUT}"))
             if result.exit_code == 0:
                 self._passed[key] = tree
-                return Outcome(tree=tree, cached=cached)
+                return Outcome(tree=tree, cached=cached or result.recalled)
             self._failures[key] = attempt + 1
         remains = {
             place: self._hold_directory(uuid.uuid4().hex, done.directory(f"/{place}"))
@@ -151,7 +151,9 @@ class DaggerEngine(DaggerTrees):
         if not (step.network or step.secrets):
             return container
         secrets = {name: secret.get_secret_value() for name, secret in step.secrets.items()}
-        return await self._agents.with_settings(container, "step", secrets)
+        # Dagger knows a secret by its name, so different contents need different names.
+        name = "remote-cache" if step.remote_cache else "step"
+        return await self._agents.with_settings(container, name, secrets)
 
     async def _surroundings(self, step: Step, *, copy: bool = False) -> dagger.Container:
         if step.root == "host":

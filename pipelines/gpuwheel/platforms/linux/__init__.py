@@ -35,6 +35,7 @@ class Linux:
 
     name = "linux-x86_64"
     subdir = "linux-64"
+    runner = "ubuntu-latest"
     tag = "manylinux_2_28_x86_64"
     floors: Mapping[str, str] = MappingProxyType(
         {"manylinux_2_28": tag, "manylinux2014": "manylinux_2_17_x86_64"}

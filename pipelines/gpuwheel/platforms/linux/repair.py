@@ -17,6 +17,7 @@ from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_instal
 from gpuwheel.platforms.linux.runtimes import provide_runtimes
 from gpuwheel.programs.licenses import package_licenses, vendored_licenses
 from gpuwheel.programs.repair import Request
+from gpuwheel.programs.sbom import write_sbom
 from gpuwheel.programs.step import fail, mount, mounted, read_request, run, write_report
 from gpuwheel.programs.unpacked import UnpackedWheel
 
@@ -63,6 +64,7 @@ def main(request: Request) -> None:
     needs |= {name for name in left_out if not any(may_provide(each, name) for each in required)}
     wheel.add_requirements(sorted(needs.difference(drivers)), "Requires-External")
     _name(wheel, request)
+    write_sbom(wheel, request, environments, bundled)
     facts = describe(wheel.pack(mount("out") / "wheel"))
     write_report({**facts, "needs": sorted(needs), "left_out": left_out})
 

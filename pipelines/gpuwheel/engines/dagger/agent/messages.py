@@ -29,6 +29,8 @@ class Result(Frozen):
     session: str
     exit_code: int = 0
     files: Manifest = {}  # noqa: RUF012
+    #: Whether the files came from our own store, and the step did not run.
+    recalled: bool = False
 
 
 def read_request() -> Any:
@@ -79,12 +81,16 @@ class Journal(Monitor):
         print(f"waiting: {reason}", flush=True)
         self._write("waiting", reason)
 
-    def finish(self, exit_code: int = 0, files: Manifest | None = None) -> None:
+    def finish(
+        self, exit_code: int = 0, files: Manifest | None = None, *, recalled: bool = False
+    ) -> None:
         """Leave the result, with all the events."""
         self._file.close()
         Path(RESULT, "events").write_bytes(self._path.read_bytes())
         self._path.unlink()
-        result = Result(session=self._session, exit_code=exit_code, files=files or {})
+        result = Result(
+            session=self._session, exit_code=exit_code, files=files or {}, recalled=recalled
+        )
         Path(RESULT, "result.json").write_text(json.dumps(result.model_dump()))
 
     def _write(self, *event: object) -> None:

@@ -13,6 +13,9 @@ SETTINGS = str(_HOME / "settings")
 #: A volume for what runs at the same time: the events of each step, and the lock on the cores.
 SHARED = str(_HOME / "shared")
 DOWNLOADS = str(_HOME / "downloads")
+#: A volume with a store of the steps' results, which unlike Dagger's own cache can be exported.
+STEPS = str(_HOME / "steps")
+ARCHIVE = str(_HOME / "archive" / "cache.zip")
 #: What the agent has to say. It is cached with the step.
 RESULT = str(_HOME / "result")
 #: The folder that `index` lists.

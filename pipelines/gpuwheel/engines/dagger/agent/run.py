@@ -1,27 +1,36 @@
 """Runs a step. It succeeds even if the step fails, so that Dagger keeps what the step left."""
 
+import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
+from gpuwheel.engines.caches.steps import is_portable, remember_step
+from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.dagger.agent.command import command_of
 from gpuwheel.engines.dagger.agent.messages import Journal, adopt_settings, read_request
-from gpuwheel.engines.dagger.agent.places import SHARED
+from gpuwheel.engines.dagger.agent.places import SHARED, STEPS
 from gpuwheel.engines.locking import exclusive
 from gpuwheel.engines.process import stream
-from gpuwheel.engines.store import Manifest, entry_of, list_folder, remove_folder
+from gpuwheel.engines.store import Manifest, Store, entry_of, list_folder, remove_folder
 from gpuwheel.engines.tether import tethered
 from gpuwheel.engines.values import OUT, TMP, Step
 from gpuwheel.engines.variables import without_secrets
+from gpuwheel.frozen import digest_of
 
 
 async def main() -> None:
     """Leave the exit code, the log and the list of what is in `/out`."""
     request = read_request()
     step = Step.model_validate({**request["step"], "name": "", "secrets": adopt_settings()})
-    journal = Journal(request["name"])
+    journal, store, out = Journal(request["name"]), Store(Path(STEPS)), Path("/", OUT)
+    key, start = digest_of("dagger", step.key), time.monotonic()
+    async with in_use(store):
+        if is_portable(step) and (known := store.recall_manifest(key)) is not None:
+            store.export(known, out)
+            return journal.finish(0, known, recalled=True)
     async with AsyncExitStack() as held:
         if step.parallel:
             cores = exclusive(Path(SHARED, "cores.lock"), journal, "another step has the cores")
@@ -34,7 +43,11 @@ async def main() -> None:
     for name in (*step.scratch, TMP) if exit_code == 0 else ():
         for child in Path("/", name).iterdir():
             remove_folder(child) if child.is_dir() and not child.is_symlink() else child.unlink()
-    journal.finish(exit_code, _settle(Path("/", OUT)))
+    files = _settle(out)
+    if exit_code == 0 and is_portable(step):
+        async with in_use(store):
+            remember_step(store, key, store.add_folder(out, files), time.monotonic() - start)
+    return journal.finish(exit_code, files)
 
 
 def _settle(folder: Path) -> Manifest:

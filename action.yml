@@ -1,0 +1,126 @@
+name: gpuwheel
+description: Build, repair, check and smoke-test Python wheels with GPU code, on a cache that outlives the runner.
+
+inputs:
+  backend:
+    description: cuda, rocm, sycl, vulkan, cpu or all, as for --backend. By default, the config's.
+    default: ""
+  source:
+    description: A folder, an sdist, name==version, or a git URL@ref. By default, the checkout.
+    default: ""
+  args:
+    description: More options of `gpuwheel build`. Quotes keep words together, and no shell reads them.
+    default: ""
+  engine:
+    description: local, host or dagger.
+    default: local
+  output:
+    description: The folder for the wheels and their records.
+    default: dist
+  deadline:
+    description: How long the build may take. Leave time to save the cache before the job's own limit.
+    default: 5h30m
+  cache-size:
+    description: The most that the saved cache may have. With 0, no cache is restored or saved.
+    default: 2GB
+  build:
+    description: With false, gpuwheel is only installed, for a later step to run.
+    default: "true"
+
+outputs:
+  artifact:
+    description: The name of the artifact that has the output folder.
+    value: ${{ steps.setup.outputs.name }}
+
+runs:
+  using: composite
+  steps:
+    - uses: astral-sh/setup-uv@v7
+      with:
+        enable-cache: false
+        ignore-empty-workdir: true
+
+    - name: Install gpuwheel
+      id: setup
+      shell: bash
+      env:
+        BACKEND: ${{ inputs.backend }}
+        REST: ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}
+      run: |
+        export UV_TOOL_DIR="$RUNNER_TEMP/gpuwheel/tool" UV_TOOL_BIN_DIR="$RUNNER_TEMP/gpuwheel/bin"
+        uv --no-config tool install --quiet --python '>=3.11' "$GITHUB_ACTION_PATH"
+        echo "$UV_TOOL_BIN_DIR" >>"$GITHUB_PATH"
+        # Neither a cache's key nor an artifact's name may hold every character.
+        label=$(printf %s "${BACKEND:-config}" | tr -c 'A-Za-z0-9.+' _)
+        digest=$(printf %s "$REST" | sha256sum | cut -c1-8)
+        echo "name=gpuwheel-$label-$RUNNER_OS-$RUNNER_ARCH-$digest" >>"$GITHUB_OUTPUT"
+
+    - name: Allow the sandbox
+      if: inputs.build == 'true' && inputs.engine == 'local'
+      shell: bash
+      run: |
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        if [ "$(sysctl -n "$setting" 2>/dev/null)" = 1 ]; then
+          sudo -n sysctl -w "$setting=0" || true # gpuwheel then names the ways out.
+        fi
+
+    - name: Restore the cache
+      if: inputs.build == 'true' && inputs.cache-size != '0'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ runner.temp }}/gpuwheel-cache.zip
+        key: ${{ steps.setup.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ steps.setup.outputs.name }}-
+
+    - name: Import the cache
+      if: inputs.build == 'true' && inputs.cache-size != '0'
+      shell: bash
+      env:
+        ENGINE: ${{ inputs.engine }}
+      run: |
+        # A damaged cache costs time, and must not cost the build.
+        gpuwheel cache import "$RUNNER_TEMP/gpuwheel-cache.zip" --if-present --engine="$ENGINE" || true
+        rm -f "$RUNNER_TEMP/gpuwheel-cache.zip"
+
+    - name: Build
+      id: build
+      if: inputs.build == 'true'
+      shell: bash
+      env:
+        ARGS: ${{ inputs.args }}
+        BACKEND: ${{ inputs.backend }}
+        DEADLINE: ${{ inputs.deadline }}
+        ENGINE: ${{ inputs.engine }}
+        OUTPUT: ${{ inputs.output }}
+        SOURCE: ${{ inputs.source }}
+      run: |
+        xargs -r printf '%s\0' <<<"$ARGS" >"$RUNNER_TEMP/gpuwheel/args"
+        mapfile -d '' more <"$RUNNER_TEMP/gpuwheel/args"
+        exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} \
+          ${DEADLINE:+"--deadline=$DEADLINE"} --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
+
+    - name: Export the cache
+      id: export
+      if: always() && steps.build.outcome != 'skipped' && inputs.cache-size != '0'
+      shell: bash
+      env:
+        ENGINE: ${{ inputs.engine }}
+        SIZE: ${{ inputs.cache-size }}
+      run: gpuwheel cache export "$RUNNER_TEMP/gpuwheel-cache.zip" --max-size="$SIZE" --engine="$ENGINE"
+
+    - name: Save the cache
+      if: always() && steps.export.outcome == 'success'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ runner.temp }}/gpuwheel-cache.zip
+        key: ${{ steps.setup.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
+
+    - name: Keep the wheels and the records
+      if: always() && steps.build.outcome != 'skipped'
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ steps.setup.outputs.name }}
+        path: ${{ inputs.output }}
+        compression-level: 0
+        if-no-files-found: ignore
+        overwrite: true

@@ -1,0 +1,120 @@
+"""What a build tells GitHub Actions: a group for each step's log, annotations and a summary."""
+
+import collections
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+
+from gpuwheel.cli.markdown import escaped, printable, row
+from gpuwheel.cli.units import duration, size
+from gpuwheel.errors import GpuwheelError
+from gpuwheel.network import redact
+from gpuwheel.record import BuildRecord, Failure, SmokeResult
+
+#: Of a longer log, a group shows the end.
+GROUP_LINES = 2000
+_PLACE = re.compile(r"(?:CMake Error at )?([^\s:()][^:()\n]*)[:(](\d+)")
+
+
+def is_running() -> bool:
+    """Tell whether this is a job of GitHub Actions."""
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+@contextmanager
+def as_text(console: Console) -> Iterator[None]:
+    """Keep the runner from taking any line that is printed inside for a command."""
+    if not is_running():
+        yield
+        return
+    _command(console, "stop-commands", word := secrets.token_hex(16))
+    try:
+        yield
+    finally:
+        _command(console, word, "")
+
+
+@contextmanager
+def group(console: Console, title: str) -> Iterator[collections.deque[str]]:
+    """Collect a step's lines, and print them at its end: steps overlap, and groups cannot."""
+    lines = collections.deque[str](maxlen=GROUP_LINES)
+    try:
+        yield lines
+    finally:
+        if lines:
+            _command(console, "group", title)
+            with as_text(console):
+                console.out("\n".join(lines))
+            _command(console, "endgroup", "")
+
+
+def report(records: Sequence[BuildRecord], console: Console) -> None:
+    """Annotate each failure and warning, and add to the job's summary."""
+    for record in records:
+        title = f"{record.target.package} for {record.target.backend}"
+        if failure := record.failure:
+            text = "\n".join(filter(None, [failure.message, failure.excerpt, failure.hint]))
+            _command(console, "error", text, title=title, **_place(record, failure))
+        findings = (each for wheel in record.wheels for each in wheel.findings)
+        for each in dict.fromkeys(each for each in findings if each.severity == "warning"):
+            _command(console, "warning", f"{each.file}: {each.message} [{each.rule}]", title=title)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.write(redact("\n".join(_summary(records))) + "\n")
+
+
+def annotate(error: GpuwheelError, console: Console) -> None:
+    """Put an error that no record holds on the job's page, if there is one."""
+    if is_running():
+        _command(console, "error", f"{error.message}\n{error.hint}".strip(), title="gpuwheel")
+
+
+def _summary(records: Sequence[BuildRecord]) -> Iterable[str]:
+    head = ("target", "result", "wheel", "size", "smoke test", "time")
+    yield from ("### gpuwheel", "", row(head), "|---" * len(head) + "|")
+    for record in records:
+        target = f"{record.target.package} for {record.target.backend}"
+        time = duration(sum(stage.seconds for stage in record.stages))
+        if record.failure:
+            yield row([target, f"{record.status} in {record.failure.stage}", "", "", "", time])
+        for wheel in record.wheels if record.status == "passed" else ():
+            smoke = "; ".join(map(_verdict, wheel.verdicts))
+            yield row([target, record.status, wheel.name, size(wheel.size), smoke, time])
+    for record in records:
+        if failure := record.failure:
+            said = escaped(f"{failure.message} {failure.hint}")
+            yield from ("", f"**{escaped(record.target.backend)}:** {said}", "")
+            repeat = [f"gpuwheel reproduce {record.file_name}"] if failure.step else []
+            yield from (
+                f"    {printable(line)}" for line in [*failure.excerpt.splitlines(), *repeat]
+            )
+
+
+def _verdict(smoke: SmokeResult) -> str:
+    where = f" on {smoke.device} ({smoke.device_kind})" if smoke.device else ""
+    return f"{smoke.backend}: " * bool(smoke.backend) + smoke.result + where
+
+
+def _place(record: BuildRecord, failure: Failure) -> dict[str, str]:
+    """Return the file and line of a compiler's error, if the file is one of the repository's."""
+    if record.source.kind != "folder" or not (match := _PLACE.match(failure.excerpt)):
+        return {}
+    top = Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve()
+    file = Path(os.path.normpath(Path(record.source.name, match[1])))
+    if not (file.is_relative_to(top) and file.is_file()):
+        return {}
+    return {"file": file.relative_to(top).as_posix(), "line": match[2]}
+
+
+def _command(console: Console, name: str, text: str, **properties: str) -> None:
+    def quoted(value: str, letters: str) -> str:
+        return re.sub(f"[{letters}]", lambda match: f"%{ord(match[0]):02X}", redact(value))
+
+    data, more = "%\r\n", ":,"
+    listed = ",".join(f"{key}={quoted(value, data + more)}" for key, value in properties.items())
+    console.out(f"::{name}{' ' * bool(listed)}{listed}::{quoted(text, data)}")

@@ -1,0 +1,137 @@
+"""The commands `index` and `publish`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from gpuwheel import api
+from gpuwheel.cli.running import out, print_json, run
+from gpuwheel.cli.summary import print_publication
+from gpuwheel.config import Config
+from gpuwheel.job import Reporter
+
+if TYPE_CHECKING:
+    from gpuwheel.publishing.results import Publication
+
+Backend = Annotated[tuple[str, ...], Parameter(alias="-b")]
+
+
+def index(
+    *wheels: str,
+    output: Annotated[Path, Parameter(alias="-o")],
+    link: str | None = None,
+    url: str | None = None,
+    backend: Backend = (),
+    replace: bool = False,
+    json: bool = False,
+) -> int:
+    """Add wheels to a static index for pip and uv, with a page that helps users choose.
+
+    Parameters
+    ----------
+    wheels
+        Wheels, or folders of them. The build record beside one gives its smoke result.
+    output
+        The index's folder. The wheels that it has stay in it.
+    link
+        The address of the folder that has the wheels, such as a release's, in place of copies.
+    url
+        The index's own address, for visitors whose browser runs no script.
+    backend
+        The backend of wheels whose record and version name none.
+    replace
+        Replace a wheel of the same name that has other bytes.
+    json
+        Print the result as JSON.
+    """
+    options = Config.for_publishing(backend, url=url)
+    done = run(
+        lambda _: api.index(wheels, output.expanduser(), options, link=link, replace=replace)
+    )
+    return _report(done, json)
+
+
+def publish(
+    *files: str,
+    github: str | None = None,
+    tag: str | None = None,
+    commit: str | None = None,
+    pages: str | None = None,
+    pages_folder: str | None = None,
+    pages_remote: str | None = None,
+    index: str | None = None,
+    url: str | None = None,
+    pypi: bool = False,
+    pypi_url: str | None = None,
+    backend: Backend = (),
+    dry_run: bool = False,
+    replace: bool = False,
+    allow_untested: bool = False,
+    config: Path | None = None,
+    json: bool = False,
+) -> int:
+    """Publish wheels that have passed: to a GitHub Release, a wheel index or PyPI.
+
+    Parameters
+    ----------
+    files
+        Wheels and sdists, or folders of them. Default: dist.
+    github
+        The repository for the release, as OWNER/NAME. The token is GITHUB_TOKEN.
+    tag
+        The release's tag, with fields such as {version}, {backend} and {date}. Default: v{version}.
+    commit
+        The commit or branch that a new tag gets. Default: the CI's, or the main branch.
+    pages
+        The git branch of a wheel index, such as gh-pages.
+    pages_folder
+        The index's folder in that branch. Default: its top.
+    pages_remote
+        The repository that has the branch. Default: --github, or else git's origin.
+    index
+        The folder of a wheel index.
+    url
+        The index's address, for the release's notes.
+    pypi
+        Upload to PyPI, with twine and its credentials.
+    pypi_url
+        Upload to testpypi, or to the server at this address.
+    backend
+        The backend of wheels whose record and version name none.
+    dry_run
+        Refuse all that a real run would, show what it would do, and change nothing.
+    replace
+        Replace a file of the same name that has other bytes. PyPI never allows that.
+    allow_untested
+        Take wheels with no build record, if they pass the check.
+    config
+        A config file with a publish table. Default: this folder's.
+    json
+        Print the result as JSON.
+    """
+    table = {"pages_folder": pages_folder, "pages_remote": pages_remote, "pypi": pypi_url or pypi}
+    options = Config.for_publishing(
+        backend, github=github, tag=tag, commit=commit, pages=pages, index=index, url=url, **table
+    )
+
+    async def work(reporter: Reporter) -> "Publication":
+        return await api.publish(
+            files or ("dist",),
+            options,
+            config_file=config,
+            dry_run=dry_run,
+            replace=replace,
+            allow_untested=allow_untested,
+            reporter=reporter,
+        )
+
+    return _report(run(work), json)
+
+
+def _report(done: "Publication", as_json: bool) -> int:
+    if as_json:
+        print_json(done.model_dump(mode="json"))
+    else:
+        print_publication(done, out)
+    return 0

@@ -1,0 +1,58 @@
+"""Runs a command's work until it ends or a signal arrives."""
+
+import json
+import signal
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import anyio
+from rich.console import Console
+
+from gpuwheel.cli.progress import reporter_for
+from gpuwheel.concurrency import gather
+from gpuwheel.job import Reporter
+from gpuwheel.network import redact
+
+T = TypeVar("T")
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+class SignalError(Exception):
+    """A signal has ended the work."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def run(work: Callable[[Reporter], Awaitable[T]], verbose: bool = False) -> T:
+    """Do a command's work, and show how it goes."""
+
+    async def reported() -> T:
+        with reporter_for(err, verbose=verbose) as reporter:
+            return await work(reporter)
+
+    return anyio.run(_until_signalled, reported)
+
+
+async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
+    """Let a signal cancel the work, which ends every child and writes the records."""
+    finished: list[T] = []
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+
+        async def watch() -> None:
+            raise SignalError(await anext(signals))
+
+        async def finish() -> None:
+            finished.append(await work())
+            scope.cancel()
+
+        with anyio.CancelScope() as scope:
+            await gather([watch(), finish()])
+    return finished[0]
+
+
+def print_json(data: Any) -> None:
+    """Print a command's result for programs."""
+    print(redact(json.dumps(data, indent=1)))

@@ -1,0 +1,36 @@
+"""A time by which a build stops by itself, so that what it has done can be saved."""
+
+import math
+import re
+
+import anyio
+
+from gpuwheel.errors import GpuwheelError, UsageError
+
+_UNITS = {"h": 3600, "m": 60, "s": 1}
+_PART = r"(\d{1,6}(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
+
+
+class DeadlineError(GpuwheelError):
+    """The time is up. The exit code is the one that means: try again."""
+
+    exit_code = 75
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The deadline has passed.",
+            "What has compiled is in the cache. With that cache, the same command goes on.",
+        )
+
+
+def deadline_after(duration: float | str | None) -> float:
+    """Return the time on anyio's clock that is some seconds, or as in `5h30m`, from now."""
+    if isinstance(duration, str):
+        text = " ".join(duration.lower().split())
+        if not re.fullmatch(f"(?:{_PART})+", text):
+            raise UsageError(
+                f"The deadline '{duration}' is not a length of time with its unit.",
+                "Write it as 5h30m, 330m or 90s.",
+            )
+        duration = sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_PART, text))
+    return math.inf if duration is None else anyio.current_time() + duration

@@ -1,0 +1,207 @@
+"""Carries a store's step results and compiler caches in one file. See docs/ci.md."""
+
+import errno
+import hashlib
+import os
+import posixpath
+import shutil
+import tempfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from gpuwheel.engines.caches.steps import notes, remember_step
+from gpuwheel.engines.store import EPOCH, Entry, Store, list_folder, temporary_file
+from gpuwheel.engines.values import Sha256
+from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.frozen import Frozen
+
+CONTENTS = "gpuwheel-cache.json"
+MAX_CONTENTS_BYTES = 512 << 20
+#: A result that took this long is carried on even if the builds here have had no use for it.
+_COSTLY_SECONDS = 60
+#: What the archive spends on a file besides its content.
+_OVERHEAD = 500
+# zipfile raises RuntimeError for encryption or an unknown method.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
+
+
+def _inside(path: str) -> str:
+    if {"", ".", ".."} & set(path.split("/")) or "\0" in path:
+        raise ValueError("a path leaves its folder")
+    return path
+
+
+_Path = Annotated[str, AfterValidator(_inside)]
+_Time = Annotated[float, Field(ge=0, le=1e10)]
+
+
+class _Result(Frozen):
+    seconds: _Time
+    used: _Time
+    files: dict[_Path, Entry]
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        for path in self.files:
+            while path := posixpath.dirname(path):
+                if path in self.files:
+                    raise ValueError("a path is both a folder and a file")
+        return self
+
+
+class _File(Frozen):
+    sha256: Sha256
+    size: int
+    used: _Time
+
+
+class _Contents(Frozen):
+    cache_archive_version: Literal[1]
+    results: dict[Sha256, _Result]
+    #: By their paths below `volumes`.
+    files: dict[_Path, _File]
+
+
+class Transfer(Frozen):
+    """What an export has written, or an import has read."""
+
+    results: int
+    #: The files of the compiler's and the drivers' caches.
+    files: int
+    size: int
+    #: The results and files that the size cap has kept out.
+    left_out: int = 0
+
+
+def export_store(store: Store, destination: Path, most: int) -> Transfer:
+    """Write the most recently used into a file of up to `most` bytes, which appears whole."""
+    results, files, left_out = dict[str, _Result](), dict[str, _File](), 0
+    with temporary_file(destination.parent) as (stream, partial):
+        with zipfile.ZipFile(
+            stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive:
+            written, listed = set[str](), 0
+            for used, name, result in sorted(_candidates(store), key=lambda each: -each[0]):
+                entries = [e for e in (result.files.values() if result else ()) if e.kind != "link"]
+                new = {each.value: each for each in entries if each.value not in written}
+                with suppress(FileNotFoundError):  # ccache may be clearing up.
+                    path = store.root / "volumes" / name
+                    size = sum(e.size for e in new.values()) if result else path.stat().st_size
+                    names = sum(map(len, result.files)) if result else len(name)
+                    listing = names + _OVERHEAD * (1 + len(result.files if result else ()))
+                    if stream.tell() + listed + listing + size * 1.01 > most:
+                        left_out += 1
+                        continue
+                    listed += listing
+                    if result:
+                        for entry in new.values():
+                            archive.write(store.blob(entry), entry.value)
+                        written.update(new)
+                        results[name] = result
+                    else:
+                        files[name] = _add_file(archive, path, used, written)
+            contents = _Contents(cache_archive_version=1, results=results, files=files)
+            archive.writestr(CONTENTS, contents.model_dump_json())
+        stream.close()
+        partial.chmod(0o644)
+        size = partial.replace(destination).stat().st_size
+    return Transfer(results=len(results), files=len(files), size=size, left_out=left_out)
+
+
+def import_store(store: Store, source: Path, name: str) -> Transfer:
+    """Add an archive to a store. Nothing enters until every byte has been checked."""
+    (incoming := store.root / "incoming").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=incoming) as folder:
+        try:
+            with zipfile.ZipFile(source) as archive:
+                contents = _unpack(archive, Path(folder))
+        except (*_DAMAGE, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in {None, errno.EINVAL}:
+                raise  # Our own disk is at fault, and not an offset in the archive.
+            raise UsageError(
+                f"{name} is damaged, or is no cache archive that this gpuwheel knows.",
+                "The cache is as it was. Build without it, and export a new one.",
+            ) from None
+        _enter(store, contents, Path(folder))
+    (store.root / "imported").touch()
+    counts = {"results": len(contents.results), "files": len(contents.files)}
+    return Transfer(**counts, size=source.stat().st_size)
+
+
+def _candidates(store: Store) -> Iterator[tuple[float, str, _Result | None]]:
+    stamp = store.root / "imported"
+    imported = stamp.stat().st_mtime if stamp.exists() else 0
+    for note in notes(store):
+        is_wanted = note.used >= imported or note.seconds >= _COSTLY_SECONDS
+        if is_wanted and (files := store.recall_manifest(note.key, use=False)) is not None:
+            yield note.used, note.key, _Result(seconds=note.seconds, used=note.used, files=files)
+    for name in list_folder(store.root / "volumes"):
+        with suppress(FileNotFoundError):
+            if not (path := store.root / "volumes" / name).is_symlink():
+                yield path.stat().st_mtime, name, None
+
+
+def _add_file(archive: zipfile.ZipFile, path: Path, used: float, written: set[str]) -> _File:
+    content = path.read_bytes()
+    if (sha256 := hashlib.sha256(content).hexdigest()) not in written:
+        written.add(sha256)
+        # ccache has compressed nearly all of these already.
+        archive.writestr(sha256, content, zipfile.ZIP_STORED)
+    return _File(sha256=sha256, size=len(content), used=used)
+
+
+def _unpack(archive: zipfile.ZipFile, folder: Path) -> _Contents:
+    if archive.getinfo(CONTENTS).file_size > MAX_CONTENTS_BYTES:
+        raise ValueError
+    with archive.open(CONTENTS) as file:
+        contents = _Contents.model_validate_json(file.read(MAX_CONTENTS_BYTES))
+    wanted = {(each.sha256, each.size) for each in contents.files.values()}
+    for result in contents.results.values():
+        wanted |= {(each.value, each.size) for each in result.files.values() if each.kind != "link"}
+    for sha256, size in wanted:
+        if archive.getinfo(sha256).file_size != size or not sha256.isalnum():
+            raise ValueError
+    if (needed := 2 * sum(size for _, size in wanted)) > shutil.disk_usage(folder).free:
+        raise GpuwheelError(
+            f"The import needs {needed / 1e9:.1f} GB, which the cache's disk does not have free.",
+            "Make room, or export with a lower --max-size.",
+        )
+    for sha256, _ in wanted:
+        with archive.open(sha256) as member, (folder / sha256).open("wb") as copy:
+            if _copy(member, copy) != sha256:
+                raise ValueError
+    return contents
+
+
+def _copy(source: IO[bytes], destination: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while chunk := source.read(1 << 20):
+        digest.update(chunk)
+        destination.write(chunk)
+    return digest.hexdigest()
+
+
+def _enter(store: Store, contents: _Contents, folder: Path) -> None:
+    """What the store has already stays as it is."""
+    now = time.time() - 1
+    for key, result in contents.results.items():
+        if store.recall_manifest(key, use=False) is not None:
+            continue
+        for entry in (each for each in result.files.values() if not store.has(each)):
+            with (folder / entry.value).open("rb") as file:
+                store.add_stream(file, executable=entry.kind == "script")
+        remember_step(store, key, result.files, result.seconds)
+        os.utime(store.root / "results" / key, (EPOCH, min(result.used, now)))
+    for name, each in contents.files.items():
+        if not os.path.lexists(path := store.root / "volumes" / name):
+            with temporary_file(path.parent) as (_, partial):
+                shutil.copyfile(folder / each.sha256, partial).chmod(0o644)
+                os.utime(partial, (EPOCH, min(each.used, now)))
+                partial.replace(path)

@@ -1,0 +1,155 @@
+"""Measures a store, and removes what has gone unused the longest."""
+
+import collections
+import json
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from gpuwheel.engines.locking import exclusive, free_slot
+from gpuwheel.engines.store import Entry, Store, list_folder, remove_folder
+from gpuwheel.errors import GpuwheelError
+from gpuwheel.frozen import Frozen
+
+#: By each of a store's folders, what people call its content. Files that two share count first.
+_KINDS = {
+    "environments": "toolchains",
+    "packages": "toolchains",
+    "downloads": "downloads",
+    "checkouts": "downloads",
+    "results": "step results",
+    "blobs": "step results",
+    "volumes": "compiler caches",
+    "logs": "logs and failures",
+    "failures": "logs and failures",
+}
+_LEFTOVERS = ("work", "incoming", "uploads", "locks")
+
+
+class Usage(Frozen):
+    """The bytes in a cache, by what they are."""
+
+    kinds: dict[str, int]
+    #: What `prune` has just removed.
+    freed: int = 0
+
+    @property
+    def total(self) -> int:
+        """All of them."""
+        return sum(self.kinds.values())
+
+
+@dataclass
+class _Item:
+    """What is kept or removed as one. `files` has the size of each, by its device and inode."""
+
+    path: Path
+    kind: str
+    used: float
+    files: dict[tuple[int, int], int]
+
+
+@asynccontextmanager
+async def in_use(store: Store) -> AsyncIterator[None]:
+    """Keep `prune` away from a store. Any number of builds can."""
+    with ExitStack() as held:
+        async with exclusive(store.root / "users" / "gate"):
+            held.enter_context(free_slot(store.root / "users", "user"))
+        yield
+
+
+def measure(store: Store) -> Usage:
+    """Return what a store takes on disk. A file with several names counts once."""
+    return _usage(_items(store)[0])
+
+
+def prune(store: Store, most: int) -> Usage:
+    """Remove the least recently used until `most` bytes are left."""
+    with FileLock(store.root / "users" / "gate"):
+        _require_unused(store)
+        for name in _LEFTOVERS:
+            remove_folder(store.root / name)
+        items, blobs = _items(store)
+        before, users = _usage(items), collections.Counter(f for i in items for f in i.files)
+        left, queue = before.total, collections.deque(sorted(items, key=lambda each: each.used))
+        while queue and left > most:
+            _remove(store, (item := queue.popleft()).path)
+            users.subtract(item.files.keys())
+            for file in (file for file in item.files if not users[file]):
+                left -= item.files[file]
+                if file in blobs:
+                    blobs[file].unlink(missing_ok=True)
+    return _usage(list(queue)).model_copy(update={"freed": before.total - left})
+
+
+def _require_unused(store: Store) -> None:
+    try:
+        for path in (store.root / "users").glob("user-*.lock"):
+            with FileLock(path, blocking=False):
+                pass
+    except Timeout:
+        raise GpuwheelError(
+            "A build is using the cache, so nothing was removed.", "Run this when it has ended."
+        ) from None
+
+
+def _remove(store: Store, path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        # Half a folder must not be found under its name.
+        (store.root / "incoming").mkdir(exist_ok=True)
+        remove_folder(path.rename(store.root / "incoming" / uuid.uuid4().hex))
+        return
+    path.unlink(missing_ok=True)
+    if path.parent == store.root / "results":
+        (store.root / "steps" / path.name).unlink(missing_ok=True)
+
+
+def _usage(items: list[_Item]) -> Usage:
+    seen, kinds = set[tuple[int, int]](), dict.fromkeys(_KINDS.values(), 0)
+    for item in items:
+        kinds[item.kind] += sum(size for file, size in item.files.items() if file not in seen)
+        seen.update(item.files)
+    return Usage(kinds=kinds)
+
+
+def _items(store: Store) -> tuple[list[_Item], dict[tuple[int, int], Path]]:
+    """Return all that a store holds, and the path of each blob."""
+    items, blobs, named = [], dict[tuple[int, int], Path](), set[tuple[int, int]]()
+    for name, kind in _KINDS.items():
+        for path in _parts(store.root / name, by_file=name in {"blobs", "volumes"}):
+            with suppress(FileNotFoundError):  # A build may be at work.
+                item = _Item(path, kind, path.lstat().st_mtime, _sizes(path))
+                if name == "blobs":
+                    blobs |= dict.fromkeys(item.files, path)
+                    # One that no result names is a copy of a source's file, and goes first.
+                    items += [] if named.issuperset(item.files) else [item]
+                    continue
+                if name == "results":
+                    item.files |= _named_by(store, path)
+                    named.update(item.files)
+                items.append(item)
+    return items, blobs
+
+
+def _parts(folder: Path, *, by_file: bool) -> Iterator[Path]:
+    yield from map(folder.joinpath, list_folder(folder)) if by_file else folder.glob("*")
+
+
+def _sizes(path: Path) -> dict[tuple[int, int], int]:
+    is_folder = path.is_dir() and not path.is_symlink()
+    found = [each.lstat() for each in (_parts(path, by_file=True) if is_folder else [path])]
+    return {(each.st_dev, each.st_ino): each.st_size for each in found}
+
+
+def _named_by(store: Store, result: Path) -> dict[tuple[int, int], int]:
+    """Return the blobs of a result that is a manifest."""
+    found: dict[tuple[int, int], int] = {}
+    with suppress(AttributeError, TypeError, ValueError):
+        for entry in (Entry(*row) for row in json.loads(result.read_bytes()).values()):
+            if entry.kind in {"file", "script"} and store.has(entry):
+                found |= _sizes(store.blob(entry))
+    return found

@@ -1,0 +1,29 @@
+"""Measures, prunes, exports or imports the volumes in which the engine keeps our caches."""
+
+import json
+import sys
+from pathlib import Path
+
+import anyio
+
+from gpuwheel.engines.caches.keeper import StoreKeeper
+from gpuwheel.engines.dagger.agent.messages import read_request
+from gpuwheel.engines.dagger.agent.places import ARCHIVE, RESULT, STEPS
+from gpuwheel.engines.store import Store
+from gpuwheel.errors import GpuwheelError
+
+
+async def main() -> None:
+    """Call the keeper's method that the request names, and leave its answer."""
+    request, keeper = read_request(), StoreKeeper(Store(Path(STEPS)))
+    file = [Path(ARCHIVE)] if request["method"] in {"save", "load"} else []
+    answer = await getattr(keeper, request["method"])(*file, *request["arguments"])
+    Path(RESULT, "answer.json").write_text(answer.model_dump_json())
+
+
+if __name__ == "__main__":
+    try:
+        anyio.run(main)
+    except GpuwheelError as error:
+        said = {"error": error.message, "hint": error.hint, "exit_code": error.exit_code}
+        sys.exit(json.dumps(said))

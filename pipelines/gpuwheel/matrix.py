@@ -1,0 +1,15 @@
+"""Spreads a plan over a CI's machines."""
+
+from gpuwheel.planning import Plan
+from gpuwheel.platforms import find_platform
+
+
+def matrix(plan: Plan) -> dict[str, list[dict[str, str]]]:
+    """Return a GitHub Actions matrix with a job for each backend, which builds all its packages."""
+    jobs = dict.fromkeys((target.backend, target.platform) for target in plan.targets)
+    return {
+        "include": [
+            {"backend": backend, "platform": name, "runner": find_platform(name).runner}
+            for backend, name in jobs
+        ]
+    }

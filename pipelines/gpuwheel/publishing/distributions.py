@@ -1,0 +1,173 @@
+"""Finds the wheels and sdists that a user names, and reads each with its build record."""
+
+import hashlib
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import InvalidSdistFilename, parse_sdist_filename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from gpuwheel.backends import find_backend
+from gpuwheel.checks.profile import Profile, profile
+from gpuwheel.checks.rule import Subject
+from gpuwheel.checks.wheel import Wheel, read_wheel
+from gpuwheel.config import Config
+from gpuwheel.errors import UsageError
+from gpuwheel.locks import shipped_locks
+from gpuwheel.machine import CONDA_SUBDIR
+from gpuwheel.output import read_record
+from gpuwheel.record import BuildRecord, WheelRecord
+from gpuwheel.selection import Choice, choices_in_version, choose
+
+MAX_METADATA_BYTES = 16 << 20
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.!+-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A wheel or an sdist."""
+
+    path: Path
+    project: str
+    version: Version
+    sha256: str
+    size: int
+
+    @property
+    def name(self) -> str:
+        """Its file's name."""
+        return self.path.name
+
+
+@dataclass(frozen=True)
+class BuiltWheel(Distribution):
+    """A wheel, with what it holds and what is known of its build."""
+
+    contents: Wheel
+    profile: Profile
+    metadata: bytes
+    choices: tuple[Choice, ...]
+    record: BuildRecord | None
+    #: Its entry in that record.
+    tested: WheelRecord | None
+
+    @property
+    def backend(self) -> str:
+        """Its label, such as cu126, which names its sub-index."""
+        return ".".join(find_backend(each.backend).label(each.version) for each in self.choices)
+
+    @property
+    def cpu(self) -> str | None:
+        """The CPU level that it was built for, if the record tells."""
+        if not self.record:
+            return None
+        target = self.record.target
+        return target.ggml.cpu if target.ggml else (target.cpu or "basic")
+
+
+def find_files(given: Sequence[str | Path], *, sdists: bool) -> list[Path]:
+    """Return the named files, and those in the named folders."""
+    endings, found = (".whl", ".tar.gz") if sdists else (".whl",), []
+    for path in (Path(each).expanduser() for each in given):
+        if path.is_dir():
+            if not any(path.glob("*.whl")):
+                raise UsageError(f"The folder {path} has no wheel.", "Name the one that has them.")
+            found += sorted(each for each in path.iterdir() if each.name.endswith(endings))
+        elif path.is_file():
+            # dist/* brings the records, and for an index the sdists, along.
+            found += [] if path.name.endswith(_beside(sdists)) else [path]
+        # Windows's shells leave a pattern to the program.
+        elif "*" in path.name and (matches := sorted(path.parent.glob(path.name))):
+            found += find_files(matches, sdists=sdists)
+        else:
+            raise UsageError(f"'{path}' does not exist.", "Give wheels, or a folder of them.")
+    return list(dict.fromkeys(found))
+
+
+def read_distributions(
+    paths: Sequence[Path], backends: Sequence[str] = ()
+) -> tuple[list[BuiltWheel], list[Distribution]]:
+    """Return the wheels and the sdists. `backends` is for a wheel of which nothing else tells."""
+    records = {folder: records_in(folder) for folder in {path.parent for path in paths}}
+    wheels, sdists = {}, {}
+    for path in paths:
+        if not _PLAIN_NAME.fullmatch(path.name):
+            raise UsageError(
+                f"{path.name!r} is no name that an installer takes.", "Give it its own name back."
+            )
+        if path.name.endswith(".tar.gz"):
+            sdist = _sdist(path)
+            sdists[sdist.name, sdist.sha256] = sdist
+        else:
+            wheel = _wheel(path, records[path.parent], backends)
+            wheels[wheel.name, wheel.sha256] = wheel
+    if not wheels:
+        raise UsageError("No wheel was given.", "Name some, or the folder that has them.")
+    return list(wheels.values()), list(sdists.values())
+
+
+def records_in(folder: Path) -> list[BuildRecord]:
+    """Return the build records in a folder."""
+    return [read_record(path) for path in sorted(folder.glob("*.record.json"))]
+
+
+def _beside(sdists: bool) -> tuple[str, ...]:
+    return (".record.json", ".record.log", *([] if sdists else [".tar.gz"]))
+
+
+def _sdist(path: Path) -> Distribution:
+    try:
+        project, version = parse_sdist_filename(path.name)
+    except (InvalidSdistFilename, InvalidVersion):
+        raise UsageError(
+            f"{path.name} is not named as an sdist is.", "Move it away, or name only the others."
+        ) from None
+    return Distribution(path, project, version, _sha256(path), path.stat().st_size)
+
+
+def _wheel(path: Path, records: Sequence[BuildRecord], backends: Sequence[str]) -> BuiltWheel:
+    contents, sha256 = read_wheel(path, cpu=False), _sha256(path)
+    project, version, _, _ = parse_wheel_filename(path.name)
+    name = f"{contents.dist_info[0]}/METADATA"
+    if any(each.unreadable for each in contents.members.values()) or name not in contents.members:
+        raise UsageError(f"{path.name} is damaged.", "Download or build it again.")
+    if contents.members[name].size > MAX_METADATA_BYTES:
+        raise UsageError(f"The METADATA of {path.name} has more than 16 MiB.", "Shorten it.")
+    with zipfile.ZipFile(path) as archive:
+        metadata = archive.read(name)
+    # A failure counts before a success with the same bytes.
+    ordered = sorted(records, key=lambda each: each.status != "failed")
+    known = [(r, each) for r in ordered for each in r.wheels if each.sha256 == sha256]
+    record, tested = next(
+        (pair for pair in known if pair[0].status == "passed" or pair[1].has_failed), (None, None)
+    )
+    found = profile(Subject(contents))
+    choices = _choices(path.name, version, found, record, backends)
+    facts = (path, project, version, sha256, contents.size)
+    return BuiltWheel(*facts, contents, found, metadata, choices, record, tested)
+
+
+def _choices(
+    name: str, version: Version, found: Profile, record: BuildRecord | None, given: Sequence[str]
+) -> tuple[Choice, ...]:
+    if record:
+        return tuple(Choice(each.backend, each.version) for each in record.target.kits)
+    locks = shipped_locks(CONDA_SUBDIR)
+    if choices := choices_in_version(str(version), locks):
+        return choices
+    if len(wheels := choose(Config.from_options(given).backends, locks)) > 1:
+        raise UsageError("A wheel has one --backend.", "Join its backends with +: cuda+vulkan.")
+    if not wheels and found.backends:
+        raise UsageError(
+            f"{name} has no build record beside it, and its version names no backend.",
+            "Add --backend, with the version that it was built for, such as cuda12.6.",
+        )
+    return wheels[0] if wheels else (Choice("cpu", None),)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,36 @@
+"""gpuwheel's part of a release's notes: a table of the wheels. The rest stays the user's."""
+
+import re
+from collections.abc import Sequence
+
+from gpuwheel.cli.markdown import escaped, row
+from gpuwheel.cli.units import size
+from gpuwheel.publishing import wording
+from gpuwheel.publishing.catalogue import Listed
+
+#: Marks a draft as one that `publish` has yet to finish.
+UNFINISHED = "<!-- gpuwheel: unfinished -->"
+MAX_CHARACTERS = 125_000
+_START, _END = "<!-- gpuwheel: wheels -->", "<!-- gpuwheel: end -->"
+_HEAD = ("wheel", "backend", "Python", "GPU code", "needs at least", "smoke test", "size")
+
+
+def with_table(body: str, wheels: Sequence[Listed], index: str | None) -> str:
+    """Return the notes with a row for each wheel, and with the rows that they had for others."""
+    before, _, rest = body.replace(UNFINISHED, "").partition(_START)
+    old, _, after = rest.partition(_END) if _END in rest else ("", "", rest)
+    rows = {match[1]: match[0] for match in re.finditer(r"(?m)^\| `([^`]+)` \|.*\|", old)}
+    for wheel in wheels:
+        cells = [wording.backend_title(wheel.backend), wording.pythons(wheel)]
+        cells += [wording.coverage(wheel), wording.needs(wheel), wording.smoke(wheel)]
+        rows[wheel.name] = f"| `{wheel.name}` {row([*cells, size(wheel.size)])}"
+    link = re.findall(r"(?m)^The \[wheel index\].*\.", old)
+    if index:
+        link = [f"The [wheel index](<{escaped(index)}>) has the command for your GPU."]
+    table = [row(_HEAD), "|---" * len(_HEAD) + "|", *(rows[name] for name in sorted(rows))]
+    while True:
+        own = "\n".join([_START, *link, "", *table, "", _END])
+        text = "\n\n".join(filter(None, [before.strip(), own, after.strip()]))
+        if len(text) <= MAX_CHARACTERS or not table:
+            return text
+        table.pop()

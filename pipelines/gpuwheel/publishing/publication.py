@@ -1,0 +1,200 @@
+"""`gpuwheel index` and `gpuwheel publish`: all that can be refused is, before the first upload."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from anyio.to_thread import run_sync
+
+from gpuwheel.checks.rule import Subject
+from gpuwheel.checks.rules import apply_rules
+from gpuwheel.config import CheckConfig, Config, PublishConfig
+from gpuwheel.config_values import public_url
+from gpuwheel.engines.download import client
+from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.job import Reporter
+from gpuwheel.output import require_writable
+from gpuwheel.publishing import releases
+from gpuwheel.publishing.branch import Branch, remote_of
+from gpuwheel.publishing.catalogue import listing
+from gpuwheel.publishing.distributions import BuiltWheel, find_files, read_distributions, records_in
+from gpuwheel.publishing.folder import Addition, update_index
+from gpuwheel.publishing.github import TOKEN_VARIABLES, Asset, GitHub, token
+from gpuwheel.publishing.pypi import Server
+from gpuwheel.publishing.results import Publication, Published
+from gpuwheel.publishing.tags import fill, tag_for
+
+_DESTINATIONS = {"github", "index", "pages", "pypi"}
+
+
+async def make_index(
+    given: Sequence[str | Path], output: Path, options: Config, link: str | None, replace: bool
+) -> Publication:
+    """Add wheels to the index in a folder. With `link`, they are elsewhere and are not copied."""
+
+    def work() -> Publication:
+        wheels, _ = read_distributions(find_files(given, sdists=False), options.backends)
+        additions = [(w, listing(w, _linked(link, w), has_metadata=not link)) for w in wheels]
+        done = update_index(output, additions, url=options.publish.url, replace=replace)
+        return Publication(files=tuple(done))
+
+    return await run_sync(work)
+
+
+def destinations(own: PublishConfig, given: PublishConfig, folder: Path) -> PublishConfig:
+    """Return a config's table, whose paths start in `folder`, with the options in its place."""
+    changes = {name: getattr(given, name) for name in given.model_fields_set}
+    index = own.index and str(folder / Path(own.index).expanduser())
+    kept = dict.fromkeys(_DESTINATIONS) if changes.keys() & _DESTINATIONS else {"index": index}
+    # The branch stays in the config's repository, also if no release is asked for.
+    remote = {"pages_remote": own.pages_remote or (own.github and remote_of(own.github))}
+    return own.model_copy(update=kept | ({} if given.github else remote) | changes)
+
+
+async def publish(
+    given: Sequence[str | Path],
+    config: Config,
+    reporter: Reporter,
+    *,
+    backends: Sequence[str] = (),
+    dry_run: bool = False,
+    replace: bool = False,
+    allow_untested: bool = False,
+) -> Publication:
+    """Publish to each of the config's destinations. Files go up before the pages that name them."""
+    to = config.publish
+    if not (to.github or to.index or to.pages or to.pypi):
+        raise UsageError(
+            "Nothing says where to publish.",
+            "Add --github, --pages, --index or --pypi, or set them in the config's publish table.",
+        )
+    if to.github and not (token() or dry_run):
+        raise UsageError("A release needs a token.", f"Set {' or '.join(TOKEN_VARIABLES)}.")
+    paths = find_files(given, sdists=True)
+    _require_no_failure([path for each in given if (path := Path(each).expanduser()).is_dir()])
+    wheels, sdists = await run_sync(read_distributions, paths, backends, abandon_on_cancel=True)
+    for wheel in wheels:
+        _require_passed(wheel, config.check, allow_untested)
+    files = [*wheels, *sdists]
+    server = Server.named(to.pypi, to.pypi_simple_url, to.pypi_max_size) if to.pypi else None
+    if server:
+        server.require_acceptable(files)
+    if to.github:
+        releases.require_sizes(files)
+        for wheel in wheels:
+            tag_for(to.tag, wheel)
+    indexes = await _Indexes.of(to, replace)
+
+    async with client() as http:
+        with reporter.activity("", "publish", "") as activity:
+            github = GitHub(http, to.github or "", activity)
+            plans = (
+                await releases.plan_releases(github, to.tag, wheels, sdists, replace=replace)
+                if to.github
+                else []
+            )
+            if indexes.wanted and (drafts := [each.tag for each in plans if each.stays_draft]):
+                raise UsageError(
+                    f"The release {drafts[0]} is a draft, whose files no index can link to.",
+                    "Publish the release first, or leave the index for later.",
+                )
+            on_server = await server.plan(files) if server else []
+            expected = "https://release.invalid/" if plans else None
+            indexed = await indexes.update([(w, listing(w, expected)) for w in wheels], dry=True)
+            done = [each for plan in plans for each in plan.results(github.repository)] + on_server
+            if dry_run:
+                return Publication(files=(*done, *indexed), dry_run=True)
+
+            pages, additions, notes = [], [] if plans else [(w, listing(w)) for w in wheels], []
+            for plan in plans:
+                release, assets = await releases.publish_release(github, plan, to, reporter)
+                pages.append(release.html_url)
+                additions += [_as_released(wheel, assets) for wheel in plan.wheels]
+                notes += [_renamed(w, assets[w.name]) for w in plan.wheels]
+            for file, planned in zip(files, on_server, strict=False):
+                if server and planned.action == "added":
+                    activity.notice(f"uploading {file.name} to {server.name}")
+                    await server.upload(file)
+            done += await indexes.update(additions, dry=False)
+    return Publication(files=tuple(done), releases=tuple(pages), notes=tuple(filter(None, notes)))
+
+
+class _Indexes:
+    """The index in a folder and the one in a branch, as far as they are asked for."""
+
+    def __init__(self, to: PublishConfig, branch: Branch | None, replace: bool) -> None:
+        self._folder = Path(to.index).expanduser() if to.index else None
+        self._branch, self._url, self._replace = branch, to.url, replace
+        self.wanted = bool(self._folder or branch)
+
+    @classmethod
+    async def of(cls, to: PublishConfig, replace: bool) -> "_Indexes":
+        if not to.pages:
+            return cls(to, None, replace)
+        branch = await Branch.find(to.pages, to.pages_folder, to.pages_remote, to.github)
+        return cls(to, branch, replace)
+
+    async def update(self, additions: Sequence[Addition], *, dry: bool) -> list[Published]:
+        done, url, replace = [], self._url, self._replace
+        if folder := self._folder:
+            nearest = next(filter(Path.exists, (folder, *folder.absolute().parents)))
+            require_writable(nearest, "index's folder", "Choose another with --index.")
+            done += await run_sync(
+                lambda: update_index(folder, additions, url=url, replace=replace, dry_run=dry)
+            )
+        if self._branch:
+            done += await self._branch.update(additions, url=url, replace=replace, dry_run=dry)
+        return done
+
+
+def _linked(template: str | None, wheel: BuiltWheel) -> str | None:
+    try:
+        return template and f"{public_url(fill(template, wheel)).rstrip('/')}/{quote(wheel.name)}"
+    except ValueError as error:
+        raise UsageError(f"In --link: {error}.", "Give the folder that has the wheels.") from None
+
+
+def _as_released(wheel: BuiltWheel, assets: Mapping[str, Asset]) -> Addition:
+    """Installers read a wheel's version from its address, so a renamed asset is of no use."""
+    if (asset := assets[wheel.name]).name != wheel.name:
+        return wheel, listing(wheel)
+    beside = assets.get(name := f"{wheel.name}.metadata")
+    has_metadata = beside is not None and beside.name == name
+    return wheel, listing(wheel, asset.browser_download_url, has_metadata=has_metadata)
+
+
+def _renamed(wheel: BuiltWheel, asset: Asset) -> str | None:
+    if asset.name == wheel.name:
+        return None
+    return f"GitHub renamed {wheel.name} to {asset.name}, so an index keeps a copy of its own."
+
+
+def _require_no_failure(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        for record in (each for each in records_in(folder) if each.status != "passed"):
+            target = f"{record.target.package} for {record.target.backend}"
+            raise GpuwheelError(
+                f"The build of {target} has not passed, says {folder / record.file_name}.",
+                "Nothing was uploaded. To publish the other wheels, name them: dist/*.whl",
+            )
+
+
+def _require_passed(wheel: BuiltWheel, check: CheckConfig, allow_untested: bool) -> None:
+    if wheel.tested:
+        errors = [f"{f.message} [{f.rule}]" for f in wheel.tested.findings if f.severity == "error"]
+        failures = [each.detail for each in wheel.tested.smoke if each.result == "failed"]
+    elif allow_untested:
+        found = apply_rules(Subject(wheel.contents, max_size=check.max_size), check.ignore)
+        counted = (each for each in found if check.strict or each["severity"] == "error")
+        errors, failures = [f"{each['message']} [{each['rule']}]" for each in counted], []
+    else:
+        raise UsageError(
+            f"No build record beside {wheel.name} says that these bytes have passed their tests.",
+            "Keep its .record.json with it. With --allow-untested, it only has to pass the check.",
+        )
+    for what, causes in (("check", errors), ("smoke test", failures)):
+        if causes:
+            cause = re.sub(r"\s+", " ", causes[0]).rstrip(".")
+            message = f"{wheel.name} has failed its {what}: {cause}."
+            raise GpuwheelError(message, "Nothing was uploaded.")

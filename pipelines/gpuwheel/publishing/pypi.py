@@ -1,0 +1,137 @@
+"""Uploads to PyPI, or to another server with its API, with twine."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import anyio
+import pypi_simple
+import requests
+from anyio.to_thread import run_sync
+
+from gpuwheel.cli.units import size
+from gpuwheel.errors import DownloadError, GpuwheelError, UsageError
+from gpuwheel.network import NETWORK_HINT, ca_file, redact
+from gpuwheel.publishing.distributions import BuiltWheel, Distribution
+from gpuwheel.publishing.results import Published
+
+DEFAULT_LIMIT = 100 << 20
+#: By name, the address to upload to and that of the simple API.
+_KNOWN = {
+    "pypi": ("https://upload.pypi.org/legacy/", pypi_simple.PYPI_SIMPLE_ENDPOINT),
+    "testpypi": ("https://test.pypi.org/legacy/", "https://test.pypi.org/simple/"),
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    """An index that takes uploads."""
+
+    name: str
+    upload_url: str
+    simple_url: str
+    #: Whether it has PyPI's rules for versions, tags and requirements.
+    is_pypi: bool
+    limit: int | None
+
+    @classmethod
+    def named(cls, text: str, simple_url: str | None, limit: int | None) -> "Server":
+        """Return `pypi`, `testpypi`, or the server at an address."""
+        for name, (upload, simple) in _KNOWN.items():
+            if text == name or urlsplit(text).hostname == urlsplit(upload).hostname:
+                return cls(name, upload, simple_url or simple, True, limit or DEFAULT_LIMIT)
+        base = re.sub(r"(/legacy)?/*$", "", text)
+        return cls(text, text, simple_url or f"{base}/simple/", False, limit)
+
+    def require_acceptable(self, files: Sequence[Distribution]) -> None:
+        """Refuse what the server would, with no request."""
+        seen: set[str] = set()
+        for file in files:
+            if fault := self._fault(file, seen):
+                raise UsageError(f"{self.name} would refuse {file.name}: {fault[0]}.", fault[1])
+            seen.add(file.name)
+
+    async def plan(self, files: Sequence[Distribution]) -> list[Published]:
+        """Say which files the server has. One with other bytes is refused: none can be replaced."""
+        listed: dict[str, str | None] = {}
+        for project in dict.fromkeys(each.project for each in files):
+            listed |= await run_sync(self._files_of, project, abandon_on_cancel=True)
+        for file in files:
+            if (theirs := listed.get(file.name, file.sha256)) != file.sha256:
+                what = "other bytes" if theirs else "no sha256 to compare"
+                raise UsageError(
+                    f"{self.name} has {file.name} already, with {what}, and replaces no file.",
+                    "Raise the version.",
+                )
+        return [
+            Published(
+                destination=self.name,
+                name=each.name,
+                action="present" if each.name in listed else "added",
+            )
+            for each in files
+        ]
+
+    async def upload(self, file: Distribution) -> None:
+        """Upload a file with twine's own credentials: variables, .pypirc, or a CI's identity."""
+        place = ["--repository", self.name] if self.is_pypi else ["--repository-url", self.name]
+        options = ["--non-interactive", "--disable-progress-bar", *place]
+        options += ["--cert", certificates] if (certificates := ca_file()) else []
+        argv = [sys.executable, "-P", "-m", "twine", "--no-color", "upload", *options]
+        # That variable would send the file elsewhere than where it was checked for.
+        env = {name: text for name, text in os.environ.items() if name != "TWINE_REPOSITORY_URL"}
+        result = await anyio.run_process(
+            [*argv, str(file.path.absolute())], env=env | {"COLUMNS": "1000"}, check=False
+        )
+        if result.returncode:
+            said = (result.stdout + result.stderr).decode(errors="replace")
+            said = said.replace(os.environ.get("TWINE_PASSWORD", "").strip() or "***", "***")
+            cause = said.partition("ERROR")[2] or said.strip().rpartition("\n")[2]
+            raise GpuwheelError(
+                redact(f"twine could not upload {file.name}: {' '.join(cause.split())[:600]}"),
+                "Check TWINE_USERNAME and TWINE_PASSWORD. Then run the same command to go on.",
+            )
+
+    def _fault(self, file: Distribution, seen: set[str]) -> tuple[str, str] | None:
+        if file.name in seen:
+            return "two files have that name", "Give each backend a suffix."
+        if self.limit and file.size > self.limit:
+            return (
+                f"it has {size(file.size)}, and the limit is {size(self.limit)}",
+                "If your project has a higher limit, set publish.pypi-max-size.",
+            )
+        if self.is_pypi and file.version.local:
+            return "its version has a `+`", "Build it with suffix = true or local-version = false."
+        if self.is_pypi and isinstance(file, BuiltWheel):
+            if any(each.startswith("linux_") for each in file.contents.platforms):
+                return "its tag is neither manylinux nor musllinux", "Repair it."
+            if any(each.url for named in file.contents.requirements.values() for each in named):
+                return "it requires a package by its address", "Require that by name."
+        return None
+
+    def _files_of(self, project: str) -> dict[str, str | None]:
+        login = os.environ.get("TWINE_USERNAME", "__token__"), os.environ.get("TWINE_PASSWORD")
+        same = urlsplit(self.simple_url)[:2] == urlsplit(self.upload_url)[:2]
+        auth = login if login[1] and same and not self.is_pypi else None
+        try:
+            with pypi_simple.PyPISimple(self.simple_url, auth=auth) as client:
+                client.s.verify = ca_file() or True
+                client.s.hooks["response"].append(_stay_on_the_server)
+                packages = client.get_project_page(project, timeout=60).packages
+        except pypi_simple.NoSuchProjectError:
+            return {}
+        except (requests.RequestException, ValueError) as error:
+            message = f"Could not ask {self.simple_url} about {project}: {type(error).__name__}."
+            hint = f"Set publish.pypi-simple-url if that is not its simple API. {NETWORK_HINT}"
+            raise DownloadError(redact(message), hint) from None
+        return {each.filename: each.digests.get("sha256") for each in packages}
+
+
+def _stay_on_the_server(response: requests.Response, **_: object) -> None:
+    """A private index sends a reader on to PyPI for a project that it lacks."""
+    onward = urlsplit(response.headers.get("Location", "")).hostname
+    if response.is_redirect and onward not in {None, urlsplit(response.url).hostname}:
+        response.status_code = 404

@@ -1,0 +1,38 @@
+"""What `index` and `publish` report."""
+
+from typing import Literal
+
+from gpuwheel.errors import UsageError
+from gpuwheel.frozen import Frozen
+
+Action = Literal["added", "replaced", "present"]
+
+
+class Published(Frozen):
+    """One file at one destination. `present` means that the same bytes were there already."""
+
+    destination: str
+    name: str
+    action: Action
+
+
+class Publication(Frozen):
+    """All that was done, or with `dry_run` would be."""
+
+    files: tuple[Published, ...]
+    dry_run: bool = False
+    #: The page of each release.
+    releases: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def action_for(name: str, ours: str, theirs: str | None, where: str, *, replace: bool) -> Action:
+    """Say what becomes of a file, given its hash and that of the destination's file of its name."""
+    if theirs is None or theirs == ours:
+        return "added" if theirs is None else "present"
+    if not replace:
+        raise UsageError(
+            f"{where} has another file called {name}, which users may have pinned by its hash.",
+            "Raise the version, or add --replace.",
+        )
+    return "replaced"

@@ -1,0 +1,186 @@
+"""`gpuwheel index`, with real installers."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import gpuwheel
+from driving import REPOSITORY
+from gpuwheel.publishing.catalogue import read_catalogue
+from gpuwheel.publishing.installing import commands
+from making import tagged_wheel
+
+
+def command_for(folder, url, wheel, backend, installer):
+    listed = read_catalogue(folder).wheels
+    (own,) = (each for each in listed if (each.name, each.backend) == (wheel.name, backend))
+    return commands(own, listed, url)[installer]
+
+
+@pytest.fixture
+async def newer_on_pypi(built, tmp_path):
+    wheels = [built(each, "cpu", local=False, folder="cpu") for each in ("1.0", "9.0")]
+    wheels += [built("9.0", "cpu", name=n, local=False, folder="cpu") for n in ("base", "other")]
+    await gpuwheel.index(wheels, tmp_path / "pypi")
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_each_backend_and_release_is_installed_though_pypi_has_a_newer(
+    cli, built, site, install, newer_on_pypi, installer
+):
+    wheels = {}
+    for version in ("1.0", "1.1"):
+        needs = "Requires-Dist: other\n"
+        for label in ("cu126", "vulkan"):
+            wheels[version, label] = built(version, label, folder=version, metadata=needs)
+        assert cli.run("index", version, "--output", "my site").returncode == 0
+    for (version, label), wheel in wheels.items():
+        site.negotiates = version == "1.1"
+        command = command_for(cli.cwd / "my site", f"{site.url}/my%20site", wheel, label, installer)
+        assert install(f"{command}\npython -c 'import other'") == f"{version} {label}"
+    for ending in ("site/cu126/demo/", "site/cu126/demo/index.json", "cu126-py3.*whl.metadata"):
+        assert any(re.search(f"{ending}$", path) for path in site.requests)
+
+
+async def test_the_commands_in_the_manual_work_and_pip_needs_their_pin(
+    built, site, install, newer_on_pypi, tmp_path
+):
+    await gpuwheel.index([built("1.2.3", "cu126")], tmp_path / "whl")
+    page = (REPOSITORY / "docs/publishing.md").read_text().replace("https://host", site.url)
+    lines = re.findall(r"(?m)^(?:uv )?pip install .*", page)
+    assert [install(line) for line in lines] == ["1.2.3 cu126"] * 2
+    unpinned = [install(line.replace("==1.2.3+cu126", "")) for line in lines]
+    assert unpinned == ["9.0 cpu", "1.2.3 cu126"]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv", "uv project"])
+@pytest.mark.parametrize("local", [True, False])
+async def test_a_required_sibling_and_a_version_with_no_plus_come_from_the_index(
+    built, site, install, newer_on_pypi, tmp_path, installer, local
+):
+    wheel = built(local=local, metadata="Requires-Dist: base>=1\nRequires-Dist: other\n")
+    await gpuwheel.index([wheel, built(name="base", local=local)], tmp_path / "whl")
+    command = command_for(tmp_path / "whl", f"{site.url}/whl/", wheel, "vulkan", installer)
+    check = "python -c 'import other, base; assert base.BUILD == \"1.0 vulkan\"'"
+    assert install(f"{command}\n{check}") == "1.0 vulkan"
+
+
+async def test_requires_python_keeps_a_release_from_a_python_that_it_rules_out(
+    built, site, install, tmp_path
+):
+    wheels = [built("1.0"), built("2.0", metadata="Requires-Python: >=3.99,<4\n")]
+    await gpuwheel.index(wheels, tmp_path / "whl")
+    assert install(f"pip install demo --index-url {site.url}/whl/vulkan/") == "1.0 vulkan"
+    assert not any("2.0" in path for path in site.requests)
+
+
+async def test_links_can_point_at_another_server(built, site, install, tmp_path):
+    wheel = built(folder="v1.0-vulkan")
+    await gpuwheel.index([wheel], tmp_path / "whl", link=site.url + "/v{version}-{backend}")
+    assert not list(tmp_path.glob("whl/**/*.whl"))
+    assert install(f"uv pip install demo --index {site.url}/whl/vulkan/") == "1.0 vulkan"
+
+
+async def test_other_bytes_replace_a_wheel_only_on_request(built, tree, tmp_path):
+    await gpuwheel.index([built()], folder := tmp_path / "whl")
+    before = tree(folder)
+    alone = shutil.copy(built(), tmp_path)
+    assert (await gpuwheel.index([alone], folder)).files[0].action == "present"
+    changed = built(files={"more": b""})
+    with pytest.raises(gpuwheel.UsageError, match="has another file called"):
+        await gpuwheel.index([built("2.0"), changed], folder)
+    assert tree(folder) == before
+    await gpuwheel.index([changed], folder, replace=True)
+    assert [each.read_bytes() for each in folder.glob("files/*/*.whl")] == [changed.read_bytes()]
+
+
+async def test_a_failure_at_any_rename_leaves_the_old_index_and_no_dead_link(
+    built, tree, tmp_path, monkeypatch
+):
+    await gpuwheel.index([built()], folder := tmp_path / "whl")
+    before, wheels, real = tree(folder), [built("2.0"), built("2.0", "cu126")], Path.replace
+    renames, failing = [], 0
+
+    def replace(path, target):
+        renames.append(target)
+        if len(renames) == failing:
+            raise OSError(28, "No space left on device")
+        moved = real(path, target)
+        for page in folder.glob("*/*/index.json"):
+            links = (
+                each["url"].replace("%2B", "+") for each in json.loads(page.read_text())["files"]
+            )
+            assert all((page.parent / link).exists() for link in links)
+        return moved
+
+    monkeypatch.setattr(Path, "replace", replace)
+    while failing <= len(renames):
+        failing, renames = failing + 1, []
+        try:
+            await gpuwheel.index(wheels, folder)
+        except OSError:
+            assert tree(folder) == before
+    assert (failing > 10, len(read_catalogue(folder).wheels)) == (True, 3)
+
+
+async def test_an_index_of_format_1_opens_whole(built, tmp_path):
+    (folder := tmp_path / "whl").mkdir()
+    stored = shutil.copy(REPOSITORY / "tests/data/index-v1.json", folder / "gpuwheel-index.json")
+    before = read_catalogue(folder).wheels
+    await gpuwheel.index([built()], folder)
+    assert set(before) < set(read_catalogue(folder).wheels)
+    assert all(each.name in (folder / "index.html").read_text() for each in before)
+    assert json.loads(Path(stored).read_text())["index_version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("index.html", "My docs", "that gpuwheel did not write"),
+        ("vulkan/demo/index.html", "Links by hand", "that gpuwheel did not write"),
+        ("gpuwheel-index.json", '{"index_version": 2}', "a later gpuwheel"),
+        ("gpuwheel-index.json", "[" * 100_000, "is damaged"),
+    ],
+    ids=["front page", "project page", "later format", "damaged"],
+)
+async def test_a_folder_that_is_not_ours_is_left_alone(
+    built, tree, tmp_path, name, content, message
+):
+    (file := tmp_path / "whl" / name).parent.mkdir(parents=True)
+    file.write_text(content)
+    with pytest.raises(gpuwheel.UsageError, match=message):
+        await gpuwheel.index([built()], tmp_path / "whl")
+    assert tree(tmp_path / "whl") == {file: content.encode()}
+
+
+async def test_a_wheel_with_no_record_goes_by_its_version_or_by_the_option(tmp_path):
+    wheels = [tagged_wheel(tmp_path, {}, version=each) for each in ("1+cu121", "1+rocm6.4", "2")]
+    await gpuwheel.index(wheels, tmp_path / "whl", gpuwheel.Config(backends="CUDA 12.9"))
+    listed = read_catalogue(tmp_path / "whl").wheels
+    assert [(each.backend, each.smoke) for each in listed] == [
+        ("cu121", ()),
+        ("cu129", ()),
+        ("rocm6.4", ()),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.whl"], "does not exist"),
+        (["."], "has no wheel"),
+        (["broken/demo-1-py3-none-any.whl"], "truncated or damaged"),
+        (["dist", "--link", "https://me:word@host/x"], "would see the login"),
+        (["dist", "--link", "https://host/{verison}"], "Did you mean 'version'?"),
+        (["dist", "--url", "javascript:alert(1)"], "not a plain http or https address"),
+    ],
+)
+def test_bad_input_is_refused_and_writes_nothing(cli, built, arguments, message):
+    (cli.cwd / "broken").mkdir()
+    (cli.cwd / "broken/demo-1-py3-none-any.whl").write_bytes(built().read_bytes()[:200])
+    result = cli.run("index", *arguments, "-o", "whl")
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+    assert not (cli.cwd / "whl").exists()
