@@ -14,13 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driving import PROJECTS, Cli, replace_in, snapshot, write_files
-from gpuwheel import GpuwheelError, UsageError
+from gpuwheel import GpuwheelError, UsageError, export_cache, import_cache
 from gpuwheel.caching import bytes_in
 from gpuwheel.deadlines import deadline_after
+from gpuwheel.engines import open_engine
 from gpuwheel.engines.caches.archive import CONTENTS, export_store, import_store
 from gpuwheel.engines.caches.steps import remember_step
 from gpuwheel.engines.caches.usage import in_use, measure, prune
 from gpuwheel.engines.store import Entry, Store
+from gpuwheel.frozen import digest_of
+from making import bare_step
 from releasing import serving
 
 OLD, NEW = "a" * 64, "b" * 64
@@ -235,3 +238,22 @@ def test_a_second_machine_compiles_nothing_that_a_server_has(cli, cold_cache):
     assert cli.build(PROJECTS / "extension", GPUWHEEL_CACHE_DIR=caches[0]).stage("wheel")["cached"]
     result = cli.run("build", PROJECTS / "extension", GPUWHEEL_REMOTE_CACHE="https://me:pw@host")
     assert (result.returncode, "pw@" in result.stderr) == (2, False)
+
+
+@pytest.mark.dagger
+async def test_a_step_that_dagger_has_never_run_comes_from_an_imported_archive(cache, tmp_path):
+    async with open_engine("dagger", cache) as engine:
+        step = await bare_step(engine, argv=("bash", "-c", f"exit 1 # {uuid.uuid4().hex}"))
+        other = Store(tmp_path / "other")
+        files = {"a/file": other.add_bytes(b"made elsewhere"), "link": Entry("link", "a/file")}
+        remember_step(other, digest_of("dagger", step.key), files, 100)
+        export_store(other, archive := tmp_path / "in.zip", 10**9)
+        await import_cache(archive, engine="dagger")
+        outcome = await engine.run(step)
+        assert (outcome.cached, await engine.read(outcome.tree, "link")) == (
+            True,
+            b"made elsewhere",
+        )
+    await export_cache(archive, engine="dagger")
+    import_store(third := Store(tmp_path / "third"), archive, "it")
+    assert third.recall_manifest(digest_of("dagger", step.key)) == files

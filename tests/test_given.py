@@ -37,3 +37,13 @@ def test_the_smoke_command_comes_from_the_record_or_the_project(cli, saxpy):
 def test_a_wheel_that_cannot_be_tested_is_refused(cli, name, arguments, message):
     result = cli.run("smoke", write_wheel(cli.cwd, {}, name=name), *arguments)
     assert (result.returncode, message in result.stderr) == (2, True)
+
+
+def test_a_later_failure_is_recorded_and_keeps_the_wheel_from_being_published(cli, saxpy):
+    wheel = cli.build(saxpy, "-b", "cpu").wheel
+    (cli.cwd / "strict.toml").write_text('smoke.command = ["python", "-c", "assert False"]')
+    assert cli.run("smoke", wheel, "--record", "--config", "strict.toml").returncode == 1
+    result = cli.run("publish", "--index", "site")
+    assert (result.returncode, "failed its smoke test" in result.stderr) == (1, True)
+    assert cli.run("smoke", wheel, "--record").returncode == 0
+    assert cli.run("publish", "--index", "site").returncode == 0

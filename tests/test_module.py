@@ -170,3 +170,46 @@ def test_the_module_takes_a_toolkits_options_and_locks_one(dagger, saxpy):
     assert "the user installs cuda's libraries" in plan
     dagger.run("call", "lock", "--backend=cpu", "--package=xxhash", "export", "--path=locks")
     assert "xxhash-" in (saxpy / "locks/cpu.linux-64.lock.json").read_text()
+
+
+@pytest.mark.dagger
+def test_an_index_grows_release_by_release_and_publish_refuses_as_the_command_line_does(dagger):
+    (site := dagger.cwd.parent / "site").mkdir()
+    for backend in ("cpu", "vulkan"):
+        shutil.rmtree(dagger.cwd / "dist", ignore_errors=True)
+        Cli(dagger.cwd).build("-b", backend)
+        result = dagger.run(
+            "call", "index", "--dist=dist", f"--onto={site}", "export", f"--path={site}"
+        )
+        assert result.returncode == 0, result.stderr
+    assert sorted(each.parent.parent.name for each in site.glob("*/saxpy/index.html")) == [
+        "cpu",
+        "vulkan",
+    ]
+    publish = ("call", "publish", "--dist=dist")
+    assert "its version has a `+`" in dagger.run(*publish, "--pypi").stderr
+    result = dagger.run(
+        *(*publish, "--pages=gh-pages", "--pages-remote=http://127.0.0.1:9/x.git"),
+        *("--github-url=http://127.0.0.1:9", "--token=env://TOKEN"),
+        TOKEN="hunter2",
+    )
+    assert "git ls-remote failed" in result.stderr
+    assert "hunter2" not in result.stdout + result.stderr
+
+
+@pytest.mark.dagger
+def test_the_modules_cache_is_exported_and_imported_and_a_deadline_stops_it(dagger, saxpy):
+    build = ("call", "build", "--source=.", "--backend=cpu")
+    assert "The deadline has passed" in dagger.run(*build, "--deadline=0s").stderr
+    replace_in(saxpy / "saxpy/__init__.py", "whichever", uuid.uuid4().hex)
+    assert dagger.run(*build).returncode == 0
+    result = dagger.run("call", "cache-export", "export", "--path=gpuwheel-cache.zip")
+    assert result.returncode == 0, result.stderr
+    assert "0 kB" in dagger.run("call", "cache-prune", "--max-size=0").stdout
+    assert "Imported" in dagger.run("call", "cache-import", "--file=gpuwheel-cache.zip").stdout
+    replace_in(saxpy / "saxpy/__init__.py", "import", f"# {uuid.uuid4().hex}\nimport")
+    assert dagger.run(*build, "export", "--path=dist").returncode == 0
+    (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
+    assert record["stages"][1]["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
+    damaged = dagger.run("call", "cache-import", "--file=pyproject.toml")
+    assert (damaged.returncode, "pyproject.toml is damaged" in damaged.stderr) == (1, True)

@@ -91,7 +91,8 @@ def run_action(action, workspace, temp, saved, cache, **given):
             for key in [key for key in saved if key.startswith(options["restore-keys"])][-1:]:
                 shutil.copy(saved[key], options["path"])
         elif "/save" in uses or "upload-artifact" in uses:
-            assert (key := options.get("key") or f"artifact {temp.name}") not in saved
+            key = options.get("key") or f"artifact {temp.name}"
+            assert key not in saved
             saved[key] = workspace / options["path"]
         elif "run" in step:
             result = subprocess.run(

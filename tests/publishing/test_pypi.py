@@ -45,7 +45,7 @@ def test_an_upload_can_be_repeated_and_replaces_nothing(cli, built, pypiserver, 
         *("added", second.name),
     ]
     index = pypiserver.replace("//", "//me:pypi-s3cr3t@")
-    assert install(f"uv pip install demo -i {index}simple/") == "2.0 vulkan"
+    assert install(f"uv pip install demo --index {index}simple/") == "2.0 vulkan"
 
     built("2.0", local=False, files={"more": b""}), built("3.0", local=False)
     result = cli.run(*arguments, "--replace", **LOGIN)

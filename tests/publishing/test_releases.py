@@ -67,8 +67,8 @@ def test_a_release_gets_wheels_sdists_checksums_and_notes_and_the_index_links_to
         assert words in release["body"]
 
     assert not list(cli.cwd.glob("whl/**/*.whl"))
-    for installer in ("pip", "uv pip"):
-        assert install(f"{installer} install demo -i {site.url}/whl/cu126/") == "1.0 cu126"
+    for command in ("pip install --index-url", "uv pip install --index"):
+        assert install(f"{command} {site.url}/whl/cu126/ demo") == "1.0 cu126"
     assert any(
         each.endswith(".whl.metadata") and "GET /download" in each for each in github.requests
     )

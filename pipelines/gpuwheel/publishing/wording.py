@@ -46,7 +46,7 @@ def coverage(wheel: Listed) -> str:
 def needs(wheel: Listed) -> str:
     """Return what the user's machine must have."""
     level = [f"a CPU with {wheel.cpu.upper()}"] if wheel.cpu and "avx" in wheel.cpu else []
-    drivers = [each.driver for each in wheel.code if each.driver]
+    drivers = [each.driver.replace("NVIDIA", "NVIDIA driver") for each in wheel.code if each.driver]
     return "; ".join([*wheel.least, *level, *drivers, *filter(None, [", ".join(wheel.needs)])])
 
 
