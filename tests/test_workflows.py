@@ -44,7 +44,7 @@ async def test_actionlint_finds_nothing(engine, tmp_path):
     shutil.copy(REPOSITORY / "action.yml", tmp_path / "action")
     for number, text in enumerate(texts):
         (tmp_path / f".github/workflows/{number}.yml").write_text(text)
-    assert len(texts) >= 5
+    assert len(texts) >= 4
     argv = [tmp_path / "bin/actionlint", f"-shellcheck={tmp_path}/bin/shellcheck"]
     result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr

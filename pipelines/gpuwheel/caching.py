@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ByteSize, TypeAdapter, ValidationError
+from pydantic import ByteSize, TypeAdapter
 
 from gpuwheel import machine
 from gpuwheel.engines import ENGINES
@@ -62,23 +62,17 @@ async def import_cache(file: Path, *, engine: str = "local") -> "Transfer":
 
 def bytes_in(size: int | str) -> int:
     """Return the number of bytes in a size such as `2 GB`."""
-    hint = "Write it as 500MB, 2.5GB or 8GiB."
-    text = " ".join(size.split()) if isinstance(size, str) else size
-    if isinstance(text, str) and text.replace(".", "").isdecimal() and text.strip("0."):
-        raise UsageError(f"The size '{size}' has no unit.", hint)
-    try:
-        # pydantic would read 2,5 GB as 2 bytes.
-        if "," not in str(text) and (count := TypeAdapter(ByteSize).validate_python(text)) >= 0:
-            return int(count)
-    except (ValidationError, OverflowError):
-        pass
-    raise UsageError(f"'{size}' is not a size.", hint)
+    text = "".join(size.split()) if isinstance(size, str) else f"{size}B"
+    # pydantic alone would read both 2 and 2,5GB as two bytes.
+    if not re.fullmatch(r"(?i)0|\d{1,18}(\.\d+)?([kmgt](i?b)?|b)", text, re.ASCII):
+        raise UsageError(f"'{size}' is not a size with its unit.", "Write 500MB, 2.5GB or 8GiB.")
+    return int(TypeAdapter(ByteSize).validate_python(re.sub(r"(?i)(?<=[kmgt])$", "B", text)))
 
 
 def _is_ours(file: Path) -> bool:
     """Even a damaged archive starts with a member that is named by its hash, or with its list."""
     with file.open("rb") as stream:
-        return bool(re.match(rb"(?s)PK\3\4.{26}([0-9a-f]{64}|gpuwheel-cache)", stream.read(94)))
+        return bool(re.match(rb"(?s)PK\x03\x04.{26}([0-9a-f]{64}|gpuwheel-cache)", stream.read(94)))
 
 
 @asynccontextmanager
