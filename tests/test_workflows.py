@@ -129,7 +129,9 @@ def test_the_action_saves_its_cache_after_a_failure_and_tells_github_of_it(
     assert "::error::a $(b) *\n" in log
     commands = re.sub(r"(?s)::stop-commands::(\w+)\n.*?::\1::\n", "", log)
     (error,) = re.findall(r"(?m)^\s*::error.*", commands)
-    assert re.match(r"::error title=saxpy for cpu,file=src/cpu.cpp,line=\d+::.*%0A.*oops", error)
+    assert re.match(
+        r"::error title=saxpy for cpu on linux-x86_64,file=src/cpu.cpp,line=\d+::.*%0A.*oops", error
+    )
     assert ("| failed in wheel |" in summary, "'oops' was not declared" in summary) == (True, True)
 
     passed, log, summary = run_action(

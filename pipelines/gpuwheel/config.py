@@ -266,6 +266,7 @@ class Config(_Conditional):
     backends: values.Backends = _key(
         (), "cuda, rocm, sycl, vulkan, cpu or all, with a version if you like: cuda12.6."
     )
+    platforms: values.Words = _key((), "`linux` or `windows`, or both. Default: `linux`.")
     packages: Annotated[
         tuple[PackageConfig, ...],
         BeforeValidator(_packages, json_schema_input_type=list[str | PackageConfig]),
@@ -317,6 +318,7 @@ class Config(_Conditional):
         floor: str | None = None,
         sdist: bool = False,
         git_describe: str | None = None,
+        platforms: Sequence[str] = (),
     ) -> Self:
         """Return the keys that a command line's options set."""
         for text in define:
@@ -331,7 +333,7 @@ class Config(_Conditional):
         }
         given |= {"arch": arch, "cpu": cpu, "link": link, "runtime": runtime}
         given |= {"require-device": require_device, "floor": floor, "sdist": sdist}
-        given |= {"git-describe": git_describe}
+        given |= {"git-describe": git_describe, "platforms": platforms}
         return cls.parse({key: value for key, value in given.items() if value}, "the options")
 
     @classmethod

@@ -295,6 +295,7 @@ RelativePath = Annotated[_Text, AfterValidator(_relative_path)]
 Folder = Annotated[_Text, AfterValidator(_folder)]
 Paths = Annotated[tuple[RelativePath, ...], _OneOrMore]
 Names = Annotated[tuple[str, ...], _OneOrMore]
+Words = Annotated[tuple[str, ...], _reads(_words, _Strings)]
 Backends = Annotated[tuple[str, ...], _reads(_backend_words, _Strings)]
 Architectures = Annotated[tuple[str, ...], _reads(architecture_words, _Strings)]
 Pythons = Annotated[

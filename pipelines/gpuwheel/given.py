@@ -23,7 +23,7 @@ from gpuwheel.ggml.detect import Ggml
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import read_record
 from gpuwheel.pipeline import failure_of
-from gpuwheel.planning import bare_target
+from gpuwheel.planning import bare_target, platform_of
 from gpuwheel.platforms import find_platform
 from gpuwheel.pythons import allowed_pythons, choose_pythons, installs
 from gpuwheel.record import BuildRecord, Failure, WheelRecord
@@ -81,7 +81,8 @@ def target_of(
     engine: Engine, given: GivenWheel, backends: Sequence[str], locks: Locks | None = None
 ) -> Target:
     """Return a target for a wheel with no record: of `backends`, or of those its version names."""
-    bare = bare_target(engine, given.package, "cpu")
+    is_windows = "win_amd64" in given.contents.platforms
+    bare = bare_target(engine, given.package, "cpu", "windows" if is_windows else None)
     platform, record = find_platform(bare.platform), given.wheel.record
     locks = locks or Locks(platform.subdir)
     wheels = choose(Config.from_options(backends).backends, locks.names)
@@ -196,9 +197,8 @@ def _toolkit(given: GivenWheel, choice: Choice, locks: Locks) -> Toolkit:
 async def _unrecorded(
     engine: Engine, given: GivenWheel, backends: Sequence[str], folder: Path
 ) -> Target:
-    platform = find_platform(engine.capabilities.platforms[0])
-    locks = await find_locks(engine, await engine.create({}), folder, platform.subdir)
-    target = target_of(engine, given, backends, locks)
+    locks = await find_locks(engine, await engine.create({}), folder, platform_of(engine).subdir)
+    platform = find_platform((target := target_of(engine, given, backends, locks)).platform)
     locked = {each.backend: locks.get(Choice(each.backend, each.version)) for each in target.kits}
     return target.model_copy(update={"environments": environments(platform, locked, ())})
 
@@ -206,13 +206,13 @@ async def _unrecorded(
 def _ggml(given: GivenWheel) -> Ggml | None:
     """Tell from a wheel's files what its source would have told."""
     libraries = {
-        PurePosixPath(path).name: each.elf
+        PurePosixPath(path).name: each.binary
         for path, each in given.contents.members.items()
-        if each.elf
+        if each.binary
     }
-    if not (cpu := [name for name in libraries if name.startswith("libggml-cpu")]):
+    if not (cpu := [name for name in libraries if name.startswith(("libggml-cpu", "ggml-cpu"))]):
         return None
-    linked = any(name in elf.needed for name in cpu for elf in libraries.values())
+    linked = any(name in each.needed for name in cpu for each in libraries.values())
     return Ggml(
         path="",
         version=None,
@@ -292,6 +292,8 @@ def _for_testing(target: Target, pythons: Collection[str]) -> Target:
 def _too_new(given: GivenWheel, target: Target) -> str | None:
     """Return why the floor cannot install the wheel, having refused one for another platform."""
     platforms = {tag.rpartition("-")[2] for tag in given.wheel.record.tags}
+    if target.tag in platforms:
+        return None
     floor, machine = re.findall(r"_2_(\d+)_(.+)", target.tag)[0]
     if not any(re.fullmatch(rf"(many)?linux.*_{machine}", each) for each in platforms):
         raise UsageError(

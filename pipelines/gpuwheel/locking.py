@@ -78,7 +78,8 @@ async def solve_definition(
     """Lock every environment, with `extra` in the SDK. Debian's and PyPI's packages may be kept."""
     locked: dict[str, tuple[Package, ...]] = {}
     for name, table in tables.items():
-        conda = await solve([*table["specs"], *(extra if name == "sdk" else ())])
+        specs = [*table["specs"], *(extra if name == "sdk" else ())]
+        conda = await solve(specs, subdir=table.get("subdir", SUBDIR))
         if kept:
             before = kept.environments.get(name, ())
             foreign = list(filter(is_foreign, before))

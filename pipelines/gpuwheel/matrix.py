@@ -5,8 +5,8 @@ from gpuwheel.platforms import find_platform
 
 
 def matrix(plan: Plan) -> dict[str, list[dict[str, str]]]:
-    """Return a GitHub Actions matrix with a job for each backend, which builds all its packages."""
-    jobs = dict.fromkeys((target.backend, target.platform) for target in plan.targets)
+    """Return a GitHub Actions matrix with a job for each backend and platform."""
+    jobs = dict.fromkeys(target.job for target in plan.targets)
     return {
         "include": [
             {"backend": backend, "platform": name, "runner": find_platform(name).runner}

@@ -150,9 +150,10 @@ def only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
 
     Of several packages it is the one that is named, or else the last.
     """
-    if len({each.backend for each in plan.targets}) > 1:
+    if len({each.job for each in plan.targets}) > 1:
         raise UsageError(
-            f"There are {len(plan.targets)} targets, and this works on one.", "Give one --backend."
+            f"There are {len(plan.targets)} targets, and this works on one.",
+            "Give one --backend and --platform.",
         )
     targets = {each.package: each for each in plan.targets}
     if package and (package := canonicalize_name(package.strip())) not in targets:
@@ -192,7 +193,7 @@ async def _compiling(job: Job, plan: Plan, target: Target) -> Step:
         env=env | {"PATH": f"{env['PATH']}:{{python}}/bin"},
         mounts={
             "src": await plan.part(target).with_sources(job.engine),
-            "python": tools.environments[target.pythons[0]],
+            **tools.python_mounts(target.pythons[0]),
             **tools.mounts("system"),
             **tools.compile_mounts(sdk=True),
         },

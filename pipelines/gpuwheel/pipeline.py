@@ -138,12 +138,12 @@ async def build_plan(
         siblings.update(known_as(target.package, target.suffix, delivered))
         return record
 
-    async def in_order(backend: str) -> list[BuildRecord]:
+    async def in_order(job: tuple[str, str]) -> list[BuildRecord]:
         siblings: dict[str, Sequence[Wheel]] = {}
-        return [await recorded(each, siblings) for each in plan.targets if each.backend == backend]
+        return [await recorded(each, siblings) for each in plan.targets if each.job == job]
 
-    backends = dict.fromkeys(target.backend for target in plan.targets)
-    return [record for records in await gather(map(in_order, backends)) for record in records]
+    jobs = dict.fromkeys(target.job for target in plan.targets)
+    return [record for records in await gather(map(in_order, jobs)) for record in records]
 
 
 def failure_of(job: Job, error: GpuwheelError) -> Failure:

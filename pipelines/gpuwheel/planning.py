@@ -11,6 +11,7 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.frozen import Frozen
 from gpuwheel.locks import load_lock, shipped_locks
+from gpuwheel.pairing import pair_up
 from gpuwheel.parts import Part, ggml_of, read_part
 from gpuwheel.platforms import Platform, find_platform
 from gpuwheel.project import Project
@@ -63,7 +64,7 @@ class Plan(Frozen):
     def part(self, target: Target) -> Part:
         """Return what one of the targets is built from."""
         for each, part in zip(self.targets, self.parts, strict=False):
-            if (each.package, each.backend) == (target.package, target.backend):
+            if (each.package, each.job) == (target.package, target.job):
                 return part
         return Part(**{name: value for name, value in self if name in Part.model_fields})
 
@@ -76,8 +77,7 @@ class Plan(Frozen):
 
     def label(self, target: Target) -> str:
         """Return the shortest name that tells a target from the others."""
-        several = len({each.package for each in self.targets}) > 1
-        return f"{target.package} {target.backend}" if several else target.backend
+        return " ".join(target.words_among(self.targets))
 
 
 async def make_plan(
@@ -123,17 +123,17 @@ async def plan_source(
     `options` are those of `config`'s settings that no `when` table may change.
     """
     fetcher = fetcher or Fetcher(engine, machine.cache_folder(), Path("dist"), SILENT)
-    platform = platform_of(engine)
+    subdir = platform_of(engine).subdir
     require_sound(config, engine)
     packages = [
         (package, await _source_of(fetcher, package, source, config_file))
         for package in config.packages or [PackageConfig()]
     ]
     locks = await find_locks(
-        engine, source.tree, folder or (config_file and config_file.parent), platform.subdir
+        engine, source.tree, folder or (config_file and config_file.parent), subdir
     )
     parts, targets = [], []
-    for choices in choose(config.backends, locks.names) or [()]:
+    for platform, choices in pair_up(config, locks.names, engine):
         for package, own in packages:
             settings = resolve(config, package, platform.name, choices, options or Config())
             part = await read_part(fetcher, own, package.folder, settings, config_file)
@@ -155,9 +155,12 @@ def platform_of(engine: Engine) -> Platform:
     return find_platform(engine.capabilities.platforms[0])
 
 
-def bare_target(engine: Engine, package: str, backend: str) -> Target:
-    """Return a target that can only read a finished wheel: it has no compiler and no Python."""
-    platform = platform_of(engine)
+def bare_target(engine: Engine, package: str, backend: str, name: str | None = None) -> Target:
+    """Return a target that can only read a finished wheel: it has no compiler and no Python.
+
+    `name` is its platform, if that is not the engine's own.
+    """
+    platform = find_platform(name) if name else platform_of(engine)
     base = load_lock("base", platform.subdir)
     return Target(
         package=package,
@@ -196,7 +199,7 @@ async def _source_of(
 
 
 def _with_renames(target: Target, targets: Sequence[Target]) -> Target:
-    siblings = (each for each in targets if each.backend == target.backend and each is not target)
+    siblings = (each for each in targets if each.job == target.job and each is not target)
     renames = {each.package: each.distribution for each in siblings if each.suffix}
     return target.model_copy(update={"renames": renames})
 

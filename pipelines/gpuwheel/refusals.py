@@ -8,6 +8,7 @@ from gpuwheel.engines.protocol import Engine
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.ggml.options import is_on
 from gpuwheel.locks import shipped_locks
+from gpuwheel.pairing import require_builder
 from gpuwheel.platforms import find_platform
 from gpuwheel.pythons import require_locked
 from gpuwheel.resolving import every_table
@@ -15,7 +16,9 @@ from gpuwheel.selection import choose
 from gpuwheel.target import Target
 from gpuwheel.toolkits import owner, require_owners
 
-_RESERVED = re.compile(r"GPUWHEEL_(MOUNT_\w+|BACKEND|LINK|JOBS)|CMAKE_TOOLCHAIN_FILE")
+_RESERVED = re.compile(
+    r"GPUWHEEL_(MOUNT_\w+|BACKEND|LINK|JOBS|CMAKE_PLATFORM)|CMAKE_TOOLCHAIN_FILE"
+)
 
 
 def require_sound(config: Config, engine: Engine) -> None:
@@ -25,6 +28,8 @@ def require_sound(config: Config, engine: Engine) -> None:
         raise no_images(config.image)
     if wheels := choose(config.backends, shipped_locks(subdir)):
         require_owners(config.arch, [choice for wheel in wheels for choice in wheel])
+    for name in config.platforms:
+        require_builder(find_platform(name), engine)
     for table in every_table(config):
         require_locked(table.python, subdir)
         for word in table.arch:
@@ -44,9 +49,11 @@ def require_sound(config: Config, engine: Engine) -> None:
 
 def require_distinct_wheels(targets: Sequence[Target]) -> None:
     """Refuse targets whose wheels would replace each other in the output folder."""
-    seen: dict[tuple[str, str | None], Target] = {}
+    seen: dict[tuple[str | None, ...], Target] = {}
     for target in targets:
-        other = seen.setdefault((target.distribution, target.local_version), target)
+        other = seen.setdefault(
+            (target.distribution, target.local_version, target.platform), target
+        )
         if other is not target and other.backend == target.backend:
             raise UsageError(f"`packages` lists {target.package} twice.", "Remove one.")
         if other is not target:

@@ -9,9 +9,11 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.frozen import Frozen
 from gpuwheel.job import Job, StepFailedError
+from gpuwheel.pairing import require_builder
 from gpuwheel.parts import Part
 from gpuwheel.pipeline import attempt
 from gpuwheel.planning import Plan
+from gpuwheel.platforms import find_platform
 from gpuwheel.project import read_project
 from gpuwheel.record import BuildRecord
 from gpuwheel.smoke_files import select_smoke_files
@@ -43,11 +45,7 @@ async def plan_again(
     """Return the recorded plan, on a source that has exactly the recorded files."""
     if record.target.image and not engine.capabilities.images:
         raise UsageError(no_images(record.target.image).message, "Add --engine dagger.")
-    if record.target.platform not in engine.capabilities.platforms:
-        raise UsageError(
-            f"The record is for {record.target.platform}, which this engine cannot build.",
-            "Try --engine dagger.",
-        )
+    require_builder(find_platform(record.target.platform), engine)
     # The record, which may have been saved among the source, is no part of it.
     tried, fetcher = [], Fetcher(engine, cache, file.resolve().parent, monitor)
     for spec in [parse_source(source, Path.cwd())] if source else _likely_sources(record.source):

@@ -2,6 +2,7 @@
 
 import hashlib
 import lzma
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,6 +23,8 @@ SUBDIR = "linux-64"
 # Every package has to run on the root file system, so the solver is told of no newer glibc.
 VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
+_PURE = "py3-none-any.whl"
+
 Table = dict[str, Any]
 
 
@@ -35,14 +38,17 @@ def read_definition(name: str, version: str = "") -> dict[str, Table] | None:
     return None
 
 
-async def solve(specs: Sequence[str], glibc: str | None = None) -> list[Package]:
+async def solve(
+    specs: Sequence[str], glibc: str | None = None, subdir: str = SUBDIR
+) -> list[Package]:
     """Return the conda packages that satisfy `specs`, by name. `glibc` is a lower floor's."""
     system = VIRTUAL_PACKAGES | ({"__glibc": glibc} if glibc else {})
+    system = {"__win": "10"} if subdir.startswith("win") else system
     try:
         records = await rattler.solve(
             [network.channel_url(CHANNEL)],
             specs,
-            platforms=[rattler.Subdir(SUBDIR), rattler.Subdir("noarch")],
+            platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
             virtual_packages=[
                 rattler.GenericVirtualPackage(
                     rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -84,7 +90,7 @@ async def find_foreign(table: Table) -> list[Package]:
 async def _newest_wheel(requirement: Requirement) -> Package:
     fitting = {}
     for file in await index_files(requirement.name):
-        if file.name.endswith("x86_64.whl") and "manylinux" in file.name:
+        if re.search(rf"manylinux.*x86_64\.whl$|{_PURE}$", file.name):
             fitting[parse_wheel_filename(file.name)[1]] = file
     if not (version := max(requirement.specifier.filter(fitting), default=None)):
         raise UsageError(f"The package index has no {requirement}.", "Choose another version.")
@@ -94,6 +100,7 @@ async def _newest_wheel(requirement: Requirement) -> Package:
         name=fitting[version].name,
         sha256=hashlib.sha256(content).hexdigest(),
         size=len(content),
+        into="site" if fitting[version].name.endswith(_PURE) else None,
     )
 
 

@@ -54,6 +54,17 @@ class Target(Frozen):
         return f"{self.package}-{self.suffix}" if self.suffix else self.package
 
     @property
+    def job(self) -> tuple[str, str]:
+        """Its backend and platform. The packages of one job are built in order."""
+        return self.backend, self.platform
+
+    def words_among(self, targets: Sequence["Target"]) -> list[str]:
+        """Return its backend, with its package and its system if the others' differ."""
+        package = [self.package] * any(each.package != self.package for each in targets)
+        several = any(each.platform != self.platform for each in targets)
+        return [*package, self.backend, *[self.platform.partition("-")[0]] * several]
+
+    @property
     def kits(self) -> tuple[Toolkit, ...]:
         """The target's toolkits. A record that lists none has one with nothing to choose."""
         return self.toolkits or (Toolkit(backend=self.backend),)
@@ -114,5 +125,5 @@ def environments(
             ending = backend if number else ""
             found |= {f"{name}{ending}": lock.environment(name) for name in lock.environments}
     found["checker"] = checker(platform)
-    found = platform.lowered(found, tag or platform.tag)
-    return found | {version: interpreters.environment(version, "python") for version in pythons}
+    found |= {version: interpreters.environment(version, "python") for version in pythons}
+    return platform.lowered(found, tag or platform.tag)

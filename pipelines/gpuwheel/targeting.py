@@ -50,6 +50,12 @@ async def plan_target(
         await require_known(engine, files, defines, found.backend_options)
     if len(choices) > 1:
         require_plugins(f"One wheel for {name}", found, "Put commas between the backends.")
+    if platform.emulator and config.toolchain_packages:
+        raise UsageError(
+            f"toolchain-packages are for {platform.builder}, and cannot go into a {platform.name}"
+            " wheel.",
+            "Set them for that platform alone, as in when.linux.toolchain-packages.",
+        )
     tag = platform.floors[config.floor]
     require_floor(choices, config.floor, platform)
 

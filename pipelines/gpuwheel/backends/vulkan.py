@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 from pathlib import Path
 
 from gpuwheel.backends.base import Backend, Device
@@ -25,7 +26,7 @@ class Vulkan(Backend):
 
     def devices(self) -> list[Device]:
         try:
-            loader = ctypes.CDLL(_LOADER)
+            loader = ctypes.CDLL("vulkan-1.dll" if sys.platform == "win32" else _LOADER)
         except OSError:
             return []
         instance, count = ctypes.c_void_p(), ctypes.c_uint32(64)

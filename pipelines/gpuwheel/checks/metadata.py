@@ -52,7 +52,9 @@ def describe(path: Path) -> Facts:
 
 def _importable(paths: list[str]) -> list[str]:
     """Return the outermost packages and modules, also where they lie in a namespace package."""
-    module = re.compile(r"((?:\w+/)*?\w+)(?:/__init__\.py|\.py|\.(?:abi3|cpython-[\w-]+)\.so)")
+    module = re.compile(
+        r"((?:\w+/)*?\w+)(?:/__init__\.py|\.py|\.(?:abi3|cpython-[\w-]+)\.so|(?:\.[\w-]+)?\.pyd)"
+    )
     found = sorted(match[1] for path in paths if (match := module.fullmatch(path)))
     outermost = [path for path in found if not any(path.startswith(f"{o}/") for o in found)]
     names = [path.replace("/", ".") for path in outermost]

@@ -60,6 +60,8 @@ class Options:
     backend
         cuda, rocm, sycl, vulkan, cpu or all, with a version if you like: cuda12.6. Repeat it, or
         use commas, for several wheels. cuda+vulkan is one wheel with both.
+    platform
+        linux (the default) or windows. Repeat it, or use commas, for both.
     arch
         The GPU architectures, such as 8.6, sm_90, 12.0+PTX or gfx1100. Default: current cards.
     cpu
@@ -95,6 +97,7 @@ class Options:
     """
 
     backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = ()
+    platform: tuple[str, ...] = ()
     arch: tuple[str, ...] = ()
     cpu: str | None = None
     link: str | None = None
@@ -127,6 +130,7 @@ class Options:
             floor=self.floor,
             sdist=self.sdist,
             git_describe=self.git_describe,
+            platforms=self.platform,
         )
 
 

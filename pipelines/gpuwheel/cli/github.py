@@ -56,7 +56,7 @@ def group(console: Console, title: str) -> Iterator[collections.deque[str]]:
 def report(records: Sequence[BuildRecord], console: Console) -> None:
     """Annotate each failure and warning, and add to the job's summary."""
     for record in records:
-        title = f"{record.target.package} for {record.target.backend}"
+        title = _title(record)
         if failure := record.failure:
             text = "\n".join(filter(None, [failure.message, failure.excerpt, failure.hint]))
             _command(console, "error", text, title=title, **_place(record, failure))
@@ -78,7 +78,7 @@ def _summary(records: Sequence[BuildRecord]) -> Iterable[str]:
     head = ("target", "result", "wheel", "size", "smoke test", "time")
     yield from ("### gpuwheel", "", row(head), "|---" * len(head) + "|")
     for record in records:
-        target = f"{record.target.package} for {record.target.backend}"
+        target = _title(record)
         time = duration(sum(stage.seconds for stage in record.stages))
         if record.failure:
             yield row([target, f"{record.status} in {record.failure.stage}", "", "", "", time])
@@ -93,6 +93,10 @@ def _summary(records: Sequence[BuildRecord]) -> Iterable[str]:
             yield from (
                 f"    {printable(line)}" for line in [*failure.excerpt.splitlines(), *repeat]
             )
+
+
+def _title(record: BuildRecord) -> str:
+    return f"{record.target.package} for {' on '.join(record.target.job)}"
 
 
 def _verdict(smoke: SmokeResult) -> str:

@@ -146,8 +146,7 @@ def print_step_failure(error: StepFailedError, console: Console) -> int:
 
 
 def _label(record: BuildRecord, records: Sequence[BuildRecord], between: str = " ") -> str:
-    several = len({each.target.package for each in records}) > 1
-    return f"{record.target.package}{between}" * several + record.target.backend
+    return between.join(record.target.words_among([each.target for each in records]))
 
 
 def _reproduce_command(record: BuildRecord, path: Path) -> str:

@@ -41,6 +41,9 @@ async def addresses(package: Package) -> list[str]:
 def unpack(package: Package, archive: Path, prefix: Path) -> None:
     """Put a package's files below `prefix`, and its licence where conda's are."""
     folder = prefix / (package.into or "")
+    if package.name.endswith(".whl") and package.into:
+        shutil.unpack_archive(archive, folder, "zip")
+        return
     if package.name.endswith(".whl"):
         _unpack_wheel(archive, folder)
         return

@@ -52,7 +52,8 @@ class Package(File):
     channel: str
     size: int
     #: For Debian's: its name in the snapshot archive, the folder that takes the place of `/usr`
-    #: below the prefix, and the patterns of the files to leave out.
+    #: below the prefix, and the patterns of the files to leave out. A wheel with such a folder
+    #: is a Python library, and is unpacked there whole.
     sha1: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
     into: MountName | None = None
     exclude: tuple[str, ...] = ()

@@ -1,16 +1,32 @@
 """What is particular to each system that wheels are built for."""
 
+import re
+
 from gpuwheel.errors import UsageError, suggest
 from gpuwheel.platforms.base import Platform
 from gpuwheel.platforms.linux import Linux
+from gpuwheel.platforms.windows import Windows
 
 __all__ = ["Platform", "find_platform"]
 
-_PLATFORMS: dict[str, Platform] = {Linux.name: Linux()}
+_PLATFORMS: dict[str, Platform] = {each.name: each for each in (Linux(), Windows())}
+_SYSTEMS = {
+    "linux": r"(many)?linux[\d_]*?",
+    "windows": "win(dows)?",
+    "macos": "mac(osx?)?|osx|darwin",
+}
+_MACHINES = {"x86_64": "x86.64|amd64|x?64|", "arm64": "arm64|aarch64"}
 
 
 def find_platform(name: str) -> Platform:
-    """Return the platform called `name`."""
-    if name not in _PLATFORMS:
-        raise UsageError(f"gpuwheel cannot build wheels for {name}.", suggest(name, _PLATFORMS))
-    return _PLATFORMS[name]
+    """Return the platform called `name`, as we, a wheel's tag, conda or Docker would write it."""
+    for system, systems in _SYSTEMS.items():
+        for machine, machines in _MACHINES.items():
+            if re.fullmatch(rf"({systems})[-_/]?({machines})", name.strip().lower()):
+                if found := _PLATFORMS.get(f"{system}-{machine}"):
+                    return found
+                raise UsageError(
+                    f"gpuwheel has no toolchain for {system} on {machine}, on any machine.",
+                    f"Choose from: {', '.join(_PLATFORMS)}.",
+                )
+    raise UsageError(f"gpuwheel cannot build wheels for {name}.", suggest(name, _PLATFORMS))

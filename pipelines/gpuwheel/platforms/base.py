@@ -8,12 +8,24 @@ from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Tree
 
 
+def target_python(version: str) -> str:
+    """Return the name of the environment with a Python for a platform that is not the builder's."""
+    return f"target {version}"
+
+
 class Platform(Protocol):
     """One operating system on one processor."""
 
     name: str
     #: conda's name for it, which picks the locks.
     subdir: str
+    #: The platform of the engines that can build for it.
+    builder: str
+    #: The backends that can be built for it, or None for all, and why no other can.
+    backends: tuple[str, ...] | None
+    backend_limit: str
+    #: What runs its programs on the builder, unless that is its own system.
+    emulator: str | None
     #: The machine of GitHub Actions that builds for it.
     runner: str
     #: The platform tag of its wheels. The floor smoke test runs on the oldest system that fits it.
@@ -37,6 +49,8 @@ class Platform(Protocol):
     cpu_features: Mapping[str, tuple[str, ...]]
     repair_program: str
     smoke_program: str
+    #: The modules that the smoke program starts by name.
+    smoke_modules: tuple[str, ...]
     stand_ins_program: str
 
     async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:

@@ -37,7 +37,10 @@ def prepare_cmake(defines: Mapping[str, str], ggml_hooks: Sequence[str] = ()) ->
         hooks = [again, *(CMAKE_FILES / hook for hook in ggml_hooks)]
         settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(map(str, hooks))
     toolchain = mount("tmp") / "toolchain.cmake"
-    toolchain.write_text("".join(_cached(name, value) for name, value in settings.items()))
+    lines = ['include("$ENV{GPUWHEEL_CMAKE_PLATFORM}")\n'] * (
+        "GPUWHEEL_CMAKE_PLATFORM" in os.environ
+    )
+    toolchain.write_text("".join([*lines, *(_cached(*each) for each in settings.items())]))
     os.environ["CMAKE_TOOLCHAIN_FILE"] = str(toolchain)
     os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = os.environ["GPUWHEEL_JOBS"]
 

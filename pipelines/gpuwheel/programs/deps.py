@@ -35,7 +35,8 @@ def main(request: Request) -> None:
     for number, line in enumerate(filter(None, (build / "files.txt").read_text().splitlines())):
         file = Path(line)
         # Objects from different folders share names, and their order decides the linked bytes.
-        shutil.copy(file, out / (f"{number:04}-{file.name}" if file.suffix == ".o" else file.name))
+        is_object = file.suffix in {".o", ".obj"}
+        shutil.copy(file, out / (f"{number:04}-{file.name}" if is_object else file.name))
     write_report({"compiler_cache": compiler_cache_counts()})
 
 

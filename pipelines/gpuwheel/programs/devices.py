@@ -3,6 +3,7 @@
 It is a process of its own, so that the package is never helped by a driver that was loaded first.
 """
 
+import ctypes
 import dataclasses
 import importlib
 import json
@@ -10,9 +11,18 @@ import os
 import sys
 from pathlib import Path
 
+
+def _system() -> str | None:
+    if sys.platform == "win32":
+        version = ctypes.CDLL("ntdll").wine_get_version
+        version.restype = ctypes.c_char_p
+        return f"Wine {version().decode()}"
+    return os.confstr("CS_GNU_LIBC_VERSION")
+
+
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[2]))
     backend = importlib.import_module(f"gpuwheel.backends.{json.loads(sys.argv[1])}").BACKEND
     devices = [dataclasses.asdict(device) for device in backend.devices()]
-    answer = {"devices": devices, "libc": os.confstr("CS_GNU_LIBC_VERSION")}
+    answer = {"devices": devices, "libc": _system()}
     Path(sys.argv[2]).write_text(json.dumps(answer))

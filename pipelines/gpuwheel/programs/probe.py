@@ -18,6 +18,7 @@ from typing import Any
 
 ROWS, COLUMNS, DEPTH = 48, 24, 64
 _F32 = 0
+_LIBRARY = ".dll" if sys.platform == "win32" else ".so"
 # Quarters up to 1: every product and every partial sum is exact even in half precision.
 LEFT = [
     [((7 * row + 3 * k * k + row * k) % 9 - 4) / 4 for k in range(DEPTH)] for row in range(ROWS)
@@ -101,7 +102,7 @@ def main(request: dict[str, Any]) -> str | None:
         registries = map(ggml["backend_reg_get"], range(ggml["backend_reg_count"]()))
         registered = request["ggml_registry"].encode() in map(ggml["backend_reg_name"], registries)
         # A plugin that has declined, for want of a GPU, stays in memory.
-        if not (registered or _loaded(f"lib{request['ggml_target']}.so")):
+        if not (registered or _loaded(f"*{request['ggml_target']}{_LIBRARY}")):
             raise ProbeError(
                 f"ggml has no {request['ggml_registry']} backend after the package was imported"
                 " and initialised: the package cannot find or load it."
@@ -121,14 +122,24 @@ def _loaded(pattern: str) -> list[ctypes.CDLL]:
     libraries = []
     for path in sorted(Path(sysconfig.get_path("platlib")).rglob(pattern)):
         try:
-            libraries.append(ctypes.CDLL(str(path), os.RTLD_NOLOAD))
+            libraries.append(_if_loaded(path))
         except OSError:
             continue
     return libraries
 
 
+def _if_loaded(path: Path) -> ctypes.CDLL:
+    if sys.platform == "win32":
+        find = ctypes.WinDLL("kernel32").GetModuleHandleW
+        find.restype = c_void_p
+        if not (handle := find(str(path))):
+            raise OSError(path)
+        return ctypes.CDLL(str(path), handle=handle)
+    return ctypes.CDLL(str(path), os.RTLD_NOLOAD)
+
+
 def _loaded_ggml() -> Ggml | None:
-    for library in _loaded("*.so*"):
+    for library in _loaded(f"*{_LIBRARY}*"):
         if all(hasattr(library, f"ggml_{name}") for name in _SIGNATURES):
             return {
                 name: ctypes.CFUNCTYPE(*types)((f"ggml_{name}", library))

@@ -1,35 +1,54 @@
 """Downloads the wheels that satisfy a list of requirements."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 from string import Template
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 from urllib.parse import quote
 
 from gpuwheel.programs.step import mount, read_request, run, write_report
 
-FILES = ("pip/_manylinux.py",)
+FILES = ("pip/_manylinux.py", "pip/foreign.py")
+
+
+class Foreign(TypedDict):
+    """Another system, by its platform tag and its values for the markers of requirements."""
+
+    tag: str
+    markers: dict[str, str]
 
 
 class Request(TypedDict):
     requirements: list[str]
     #: More indexes. Their logins are variables, which the step has as secrets.
     indexes: list[str]
+    foreign: NotRequired[Foreign]
 
 
 def main(request: Request) -> None:
     """Leave the wheels in `out/wheels`, and report their hashes."""
-    wheels = mount("out") / "wheels"
-    pip = (mount("python") / "bin/python", "-m", "pip", "--disable-pip-version-check", "--no-input")
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent / "pip")}
+    wheels, own = mount("out") / "wheels", Path(__file__).parent / "pip"
+    pip = ["-m", "pip", "wheel", f"--wheel-dir={wheels}"]
+    if foreign := request.get("foreign"):
+        pip = [str(own / "foreign.py"), json.dumps(foreign["markers"]), "download"]
+        pip += [f"--platform={foreign['tag']}", "--only-binary=:all:", f"--dest={wheels}"]
+    env = os.environ | {"PYTHONPATH": str(own)}
     env["PIP_CONFIG_FILE"] = os.devnull
     logins = {name: quote(value, safe="") for name, value in os.environ.items()}
     env["PIP_EXTRA_INDEX_URL"] = " ".join(
         Template(i).substitute(logins) for i in request["indexes"]
     )
-    options = ("--no-cache-dir", "--prefer-binary", "--progress-bar=off", "--wheel-dir", wheels)
-    run(*pip, "wheel", *options, "--", *request["requirements"], env=env)
+    pip += ["--disable-pip-version-check", "--no-input", "--no-cache-dir", "--progress-bar=off"]
+    run(
+        mount("python") / "bin/python",
+        *pip,
+        "--prefer-binary",
+        "--",
+        *request["requirements"],
+        env=env,
+    )
     files = []
     for wheel in sorted(wheels.glob("*.whl")):
         with wheel.open("rb") as file:

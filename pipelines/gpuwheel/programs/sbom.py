@@ -55,13 +55,13 @@ def write_sbom(
 
 
 def _libraries(root: Path, owners: Mapping[Path, Component | None]) -> Iterator[Component]:
-    """auditwheel puts a hash before the first dot of a library's name."""
+    """auditwheel and delvewheel put a hash before the first dot of a library's name."""
 
     def stem(path: Path) -> str:
-        return re.sub(r"-[0-9a-f]{8}$", "", path.name.partition(".")[0])
+        return re.sub(r"-([0-9a-f]{8}|[0-9a-f]{32})$", "", path.name.partition(".")[0])
 
     by_stem = {stem(original): owner for original, owner in owners.items()}
-    for path in sorted(root.rglob("*.so*")):
+    for path in sorted([*root.rglob("*.so*"), *root.rglob("*.dll")]):
         if path.is_file() and stem(path) in by_stem:
             owner, place = by_stem[stem(path)], path.relative_to(root).as_posix()
             with path.open("rb") as file:

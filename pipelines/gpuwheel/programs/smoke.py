@@ -52,23 +52,25 @@ class SmokeError(Exception):
 
 #: Confines an environment's Python to the floor, and returns what that adds to its variables.
 EnterFloor = Callable[[Path, Request], Mapping[str, str]]
+#: Makes an environment in a folder, with a wheel and its requirements. Returns its Python.
+Install = Callable[[Path, Path], Path]
 
 
-def main(request: Request, enter_floor: EnterFloor) -> None:
+def main(request: Request, enter_floor: EnterFloor, install: Install = create_venv) -> None:
     """Report the result, and fail the step if it is `failed`."""
     try:
-        write_report(_test(request, enter_floor))
+        write_report(_test(request, enter_floor, install))
     except SmokeError as error:
         write_report({"result": "failed", "detail": str(error)})
         fail(str(error))
 
 
-def _test(request: Request, enter_floor: EnterFloor) -> dict[str, Any]:
+def _test(request: Request, enter_floor: EnterFloor, install: Install) -> dict[str, Any]:
     flags = Path("/proc/cpuinfo").read_text().replace("sse4_2", "sse4.2").split()
     if lacking := [name for name in request["cpu_features"] if name not in flags]:
         return {"result": "not run", "detail": f"this machine's CPU has no {lacking[0]}"}
     (wheel,) = mount("wheel").glob("*.whl")
-    python = create_venv(mount("build") / "venv", wheel)
+    python = install(mount("build") / "venv", wheel)
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     env |= {
         "PATH": f"{python.parent}{os.pathsep}{env['PATH']}",

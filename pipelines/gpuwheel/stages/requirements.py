@@ -7,6 +7,7 @@ from pydantic import SecretStr
 from gpuwheel.engines.values import File, Tree
 from gpuwheel.job import Job
 from gpuwheel.network import index_url, with_variables
+from gpuwheel.platforms import find_platform
 from gpuwheel.programs.requirements import FILES, Request
 from gpuwheel.siblings import split_requirements
 from gpuwheel.stages.program import run_program
@@ -24,12 +25,18 @@ async def fetch_requirements(
 ) -> Tree:
     """Return a folder of wheels that satisfies `requirements`, on the root or else on `glibc`.
 
+    With `glibc` they are for the target, which may be another system than the builder's.
     A package that this run has built is taken as it is, and never from an index.
     """
     engine = job.engine
-    outside, fresh = split_requirements(requirements, job.siblings, python, tools.platform.markers)
+    platform = tools.platform if glibc else find_platform(tools.platform.builder)
+    # A wheel for another system is of no use to a build that runs here.
+    siblings = job.siblings if platform is tools.platform else {}
+    outside, fresh = split_requirements(requirements, siblings, python, platform.markers)
     job.needed |= {each.record.name: each.record.sha256 for each in fresh}
     request: Request = {"requirements": sorted(set(outside)), "indexes": list(indexes)}
+    if platform.emulator:
+        request["foreign"] = {"tag": tools.tag, "markers": dict(platform.markers)}
     if not request["requirements"]:
         return await engine.merge([("", each.tree) for each in fresh])
     name = f"{purpose} requirements {python}"

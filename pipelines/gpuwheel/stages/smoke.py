@@ -104,6 +104,8 @@ async def _system_runtimes(job: Job, tools: Toolchain) -> tuple[dict[str, Tree],
 def _no_device_test(job: Job, tools: Toolchain, test: SmokeTest) -> str | None:
     if not test.config.device:
         return "smoke.device is false"
+    if tools.platform.emulator:
+        return f"it needs a real {tools.platform.name} machine, and not {tools.platform.emulator}"
     if not job.engine.capabilities.devices:
         return f"the {job.engine.name} engine has no devices to offer"
     if job.engine.capabilities.host_root and not tools.backend.has_driver():
@@ -145,7 +147,7 @@ async def _run(
         "timeout": config.timeout,
     }
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
-    mounts["python"] = tools.environments[python]
+    mounts |= tools.python_mounts(python)
     mounts |= {"floor": tools.lower_floor or tools.root} if floor else {}
     mounts |= {**tools.mounts("drivers"), **runtime} if floor else {}
     # Drivers keep compiled shaders there, which on lavapipe is nearly all of the time.
@@ -163,7 +165,7 @@ async def _run(
         f"{where} {python}" + (f" {backend.name}" if len(tools.toolkits) > 1 else ""),
         tools.platform.smoke_program,
         request,
-        modules=(*MODULES, type(backend).__module__),
+        modules=(*MODULES, *tools.platform.smoke_modules, type(backend).__module__),
         mounts=mounts,
         env=env,
         root=tools.root if floor else userland,

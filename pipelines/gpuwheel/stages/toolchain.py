@@ -11,6 +11,7 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.job import Job
 from gpuwheel.planning import Target
 from gpuwheel.platforms import Platform, find_platform
+from gpuwheel.platforms.base import target_python
 from gpuwheel.toolkits import Toolkit
 
 _COMPILER_CACHE = {
@@ -86,6 +87,11 @@ class Toolchain:
         """Return those of the named environments that this target has."""
         return {name: self.environments[name] for name in names if name in self.environments}
 
+    def python_mounts(self, version: str) -> dict[str, Tree]:
+        """Return the Python that runs here, and the target's own if that is another."""
+        other = self.environments.get(target_python(version))
+        return {"python": self.environments[version]} | ({"target": other} if other else {})
+
     def compile_mounts(self, *, sdk: bool) -> dict[str, Tree]:
         """Return what a step needs to compile. Without the SDK, it is the same for all backends."""
         if not sdk:
@@ -115,7 +121,7 @@ async def toolchain(job: Job, target: Target) -> Toolchain:
     with job.stage("toolchain"):
         trees = await gather(
             job.install(
-                name if name.isalpha() else f"{each.mount} {name}",
+                name if name[0].isalpha() else f"{each.mount} {name}",
                 each,
             )
             for name, each in target.environments.items()

@@ -108,7 +108,7 @@ async def _run_backend(
         wheels = await fetch_requirements(
             job, tools, purpose, python, requirements, config.extra_index
         )
-        own = {"src": build.source, "python": tools.environments[python], "wheels": wheels}
+        own = {"src": build.source, "wheels": wheels, **tools.python_mounts(python)}
         result = await run_program(
             job,
             tools,

@@ -41,4 +41,4 @@ if(SAXPY_OPENMP)
     target_link_libraries(saxpy PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
-install(TARGETS lengths saxpy LIBRARY DESTINATION saxpy/lib)
+install(TARGETS lengths saxpy LIBRARY DESTINATION saxpy/lib RUNTIME DESTINATION saxpy/lib)

@@ -35,6 +35,10 @@ class Linux:
 
     name = "linux-x86_64"
     subdir = "linux-64"
+    builder = name
+    backends: tuple[str, ...] | None = None
+    backend_limit = ""
+    emulator: str | None = None
     runner = "ubuntu-latest"
     tag = "manylinux_2_28_x86_64"
     floors: Mapping[str, str] = MappingProxyType(
@@ -78,6 +82,7 @@ class Linux:
     )
     repair_program = "gpuwheel.platforms.linux.repair"
     smoke_program = "gpuwheel.platforms.linux.smoke"
+    smoke_modules: tuple[str, ...] = ()
     stand_ins_program = "gpuwheel.platforms.linux.stand_ins"
 
     async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:

@@ -5,16 +5,15 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gpuwheel.checks.elf import Elf, find_elves
+from gpuwheel.programs.finishing import prefix_files
 from gpuwheel.programs.step import fail, mount, run
 
 _LIBRARY = re.compile(r"lib[^/]*\.so(\.\d+)*")
 _EXTENSION = re.compile(r".*\.(abi3|cpython-[\w-]+)\.so")
-# Where `cmake --install` puts things unless it is told otherwise: the top of site-packages.
-_PREFIX_FOLDERS = ("bin", "include", "lib", "lib64", "share")
 
 
 def drop_install_prefix(root: Path) -> None:
@@ -22,9 +21,7 @@ def drop_install_prefix(root: Path) -> None:
 
     A library stays if the package needs it and has no copy of its own.
     """
-    folders = [root / name for name in _PREFIX_FOLDERS if not any((root / name).rglob("*.py"))]
-    stray = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
-    elves = find_elves(root)
+    stray, elves = prefix_files(root), find_elves(root)
     kept = [path for path in elves if path not in stray]
     if not kept:
         return  # The package opens the libraries right there.
@@ -81,6 +78,16 @@ def arrange(root: Path, private_suffix: str | None) -> None:
         _relink(path, elf, {} if moved else former_names)
     for path, real in forwards.items():
         _forward(path, real)
+
+
+def lead_to(root: Path, added: Sequence[Path]) -> None:
+    """Let every binary find the added libraries by name, as dlopen does."""
+    for path, elf in find_elves(root).items() if added else ():
+        folders = (os.path.relpath((root / each).parent, path.parent) for each in added)
+        entries = (f"$ORIGIN/{folder}".removesuffix("/.") for folder in folders)
+        search = list(dict.fromkeys([*elf.search_path, *entries]))
+        if elf.has_code and elf.needed and search != list(elf.search_path):
+            run("patchelf", "--force-rpath", "--set-rpath", ":".join(search), path)
 
 
 def _opened(copies: list[Path], code: bytes) -> list[Path]:

@@ -1,6 +1,5 @@
 """Turns the wheel that a project built into one that can be given to others."""
 
-import json
 import os
 import shutil
 import sys
@@ -10,19 +9,14 @@ from pathlib import Path
 
 from gpuwheel.checks.elf import find_elves, read_elf
 from gpuwheel.checks.libraries import is_left_out, may_provide
-from gpuwheel.checks.metadata import describe
 from gpuwheel.checks.policy import outside_libraries, system_libraries
-from gpuwheel.platforms.linux.additions import add_libraries, lead_to
-from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_install_prefix
+from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_install_prefix, lead_to
 from gpuwheel.platforms.linux.runtimes import provide_runtimes
-from gpuwheel.programs.licenses import package_licenses, vendored_licenses
+from gpuwheel.programs.additions import add_libraries
+from gpuwheel.programs.finishing import finish
 from gpuwheel.programs.repair import Request
-from gpuwheel.programs.sbom import write_sbom
-from gpuwheel.programs.step import fail, mount, mounted, read_request, run, write_report
+from gpuwheel.programs.step import fail, mount, mounted, read_request, run
 from gpuwheel.programs.unpacked import UnpackedWheel
-
-# The name that pip knew before version 20.3.
-_OLD_TAGS = {"manylinux_2_17_x86_64": ["manylinux2014_x86_64"]}
 
 
 def main(request: Request) -> None:
@@ -56,17 +50,11 @@ def main(request: Request) -> None:
     left_out = sorted(n for n in outside - system if is_left_out(n, request["exclude"], required))
     bundled += [*provide_runtimes(wheel, runtimes, sources, left_out), *added.values()]
     lead_to(wheel.folder, list(added))
-    environments = mounted("toolchain", *request["sdks"])
-    texts = package_licenses(environments, request["embedded_packages"], bundled)
-    wheel.add_licenses(vendored_licenses(mount("licenses")) | texts)
     theirs = [each["libraries"] for each in runtimes if each["policy"] == "system"]
     needs = (outside_libraries(tag, drivers, theirs, outside) & outside) - system
     needs |= {name for name in left_out if not any(may_provide(each, name) for each in required)}
     wheel.add_requirements(sorted(needs.difference(drivers)), "Requires-External")
-    _name(wheel, request)
-    write_sbom(wheel, request, environments, bundled)
-    facts = describe(wheel.pack(mount("out") / "wheel"))
-    write_report({**facts, "needs": sorted(needs), "left_out": left_out})
+    finish(wheel, request, bundled, needs, left_out)
 
 
 def _prune(wheel: UnpackedWheel, request: Request) -> None:
@@ -86,18 +74,6 @@ def _arrange(wheel: UnpackedWheel, request: Request) -> None:
     run("strip", "--strip-unneeded", *binaries)
     arrange(wheel.folder, request["ggml_owner"])
     wheel.set_platform(f"linux_{request['tag'].split('_', 3)[3]}")
-
-
-def _name(wheel: UnpackedWheel, request: Request) -> None:
-    """Give the wheel its tag, name and version, and the file that repeats them."""
-    wheel.set_platform(request["tag"], *_OLD_TAGS.get(request["tag"], ()))
-    wheel.rename(request["suffix"], request["renames"])
-    if request["local_version"]:
-        wheel.add_local_version(request["local_version"])
-    if name := request["info_path"]:
-        if not (path := wheel.folder / name).parent.is_dir() or path.is_dir():
-            fail(f"build-info is {name}, which is no file's place in one of the wheel's folders.")
-        path.write_text(json.dumps(wheel.identity | request["info"], indent=1) + "\n")
 
 
 def _library_folders(request: Request) -> list[Path]:

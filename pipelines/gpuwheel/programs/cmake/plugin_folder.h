@@ -2,6 +2,27 @@
 // A wheel's folder is none of those, so the first becomes the folder of libggml itself.
 #pragma once
 #ifdef __cplusplus
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#include <wchar.h>
+#include <windows.h>
+
+// In UTF-8, as ggml reads it.
+static char gpuwheel_plugin_folder[4 * 4096];
+
+__attribute__((constructor(101))) static void gpuwheel_find_plugin_folder() {
+    HMODULE library;
+    wchar_t path[4096];
+    DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    if (GetModuleHandleExA(flags, gpuwheel_plugin_folder, &library) && GetModuleFileNameW(library, path, 4096)) {
+        *wcsrchr(path, L'\\') = L'\0';
+        WideCharToMultiByte(CP_UTF8, 0, path, -1, gpuwheel_plugin_folder, sizeof gpuwheel_plugin_folder, NULL, NULL);
+    }
+}
+#else
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -16,6 +37,7 @@ __attribute__((constructor(101))) static void gpuwheel_find_plugin_folder() {
         *strrchr(gpuwheel_plugin_folder, '/') = '\0';
     }
 }
+#endif
 
 #define GGML_BACKEND_DIR static_cast<const char *>(gpuwheel_plugin_folder)
 #endif

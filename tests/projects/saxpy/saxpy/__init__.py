@@ -1,10 +1,12 @@
 """a*x + y, on whichever device this wheel was built for."""
 
 import ctypes
+import sys
 from ctypes import c_float, c_size_t
 from pathlib import Path
 
-_library = ctypes.CDLL(str(Path(__file__).parent / "lib/libsaxpy.so"))
+_name = "saxpy.dll" if sys.platform == "win32" else "libsaxpy.so"
+_library = ctypes.CDLL(str(Path(__file__).parent / "lib" / _name))
 _library.saxpy.restype = ctypes.c_bool
 
 

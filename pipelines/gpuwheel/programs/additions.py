@@ -1,13 +1,11 @@
 """Adds the libraries that a package opens at run time, which no binary names."""
 
 import fnmatch
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpuwheel.checks.elf import find_elves
-from gpuwheel.programs.step import fail, run
+from gpuwheel.programs.step import fail
 
 
 def add_libraries(
@@ -35,13 +33,3 @@ def add_libraries(
             shutil.copyfile(library, root / folder / library.name)
             added[Path(folder, library.name)] = library.resolve()
     return added
-
-
-def lead_to(root: Path, added: Sequence[Path]) -> None:
-    """Let every binary find the added libraries by name, as dlopen does."""
-    for path, elf in find_elves(root).items() if added else ():
-        folders = (os.path.relpath((root / each).parent, path.parent) for each in added)
-        entries = (f"$ORIGIN/{folder}".removesuffix("/.") for folder in folders)
-        search = list(dict.fromkeys([*elf.search_path, *entries]))
-        if elf.has_code and elf.needed and search != list(elf.search_path):
-            run("patchelf", "--force-rpath", "--set-rpath", ":".join(search), path)

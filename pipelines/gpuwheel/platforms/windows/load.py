@@ -1,0 +1,17 @@
+"""Loads each of a wheel's DLLs, on the Python under test: load.py SITE_PACKAGES PATH..."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__" and sys.platform == "win32":
+    paths = [Path(sys.argv[1], name).absolute() for name in sys.argv[2:]]
+    # Whether the package itself tells Windows of these folders is for the next test to find.
+    for folder in {path.parent for path in paths}:
+        os.add_dll_directory(str(folder))
+    for name, path in zip(sys.argv[2:], paths, strict=True):
+        try:
+            ctypes.CDLL(str(path))
+        except OSError as error:
+            sys.exit(f"Windows cannot load {name}: {error}")

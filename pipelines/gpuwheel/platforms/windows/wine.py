@@ -1,0 +1,72 @@
+"""Sets up Debian's Wine, which expects to lie in /usr, to run from a step's mount."""
+
+import os
+import shutil
+from pathlib import Path
+
+from gpuwheel.programs.step import mount, mounted, run
+
+_LIBRARIES = "lib/x86_64-linux-gnu"
+_REGISTRY = r"""WINE REGISTRY Version 2
+
+#arch=win64
+
+[Software\\Wine\\Drivers]
+"Graphics"="null"
+"""
+# Python 3.10 takes its random numbers from this provider.
+_PROVIDER = r"""WINE REGISTRY Version 2
+
+#arch=win64
+
+[Software\\Microsoft\\Cryptography\\Defaults\\Provider Types\\Type 001]
+"Name"="RSA"
+
+[Software\\Microsoft\\Cryptography\\Defaults\\Provider\\RSA]
+"Image Path"="rsaenh.dll"
+"Type"=dword:00000001
+"""
+
+
+def set_up(installed: Path, folder: Path) -> tuple[Path, dict[str, str]]:
+    """Return the program that runs a Windows program, and the variables that it needs."""
+    programs, own = folder / "lib/wine", folder / _LIBRARIES / "wine"
+    # Wine finds its other parts from the real paths of these, so they cannot be links.
+    shutil.copytree(installed / _LIBRARIES / "wine/x86_64-unix", own / "x86_64-unix")
+    programs.mkdir()
+    for name, original in (("wine64", "wine64"), ("wineserver", "wineserver64")):
+        shutil.copyfile(installed / "lib/wine" / original, programs / name).chmod(0o755)
+        search = [installed / _LIBRARIES, *(each / "lib" for each in mounted("drivers"))]
+        run(
+            *(mount("tools") / "bin/patchelf", "--force-rpath"),
+            *("--set-interpreter", installed / _LIBRARIES / "ld-linux-x86-64.so.2"),
+            *("--set-rpath", ":".join(map(str, search)), programs / name),
+        )
+    linked(installed / "share/wine", folder / "share/wine")
+    (folder / "share/wine/wine").symlink_to(".")  # Where Debian's wineserver looks.
+    system = linked(installed / _LIBRARIES / "wine/x86_64-windows", own / "x86_64-windows")
+    # The package's script makes zlib one of Wine's own by this mark.
+    zlib = (installed / "x86_64-w64-mingw32/lib/zlib1.dll").read_bytes()
+    (system / "zlib1.dll").write_bytes(zlib[:64] + b"Wine builtin DLL".ljust(32, b"\0") + zlib[96:])
+    variables = {"WINEDEBUG": "-all,err+module", "WINEDLLOVERRIDES": "winedbg.exe=d"}
+    return programs / "wine64", variables | {"WINEPREFIX": str(_prefix(system, folder / "prefix"))}
+
+
+def linked(source: Path, destination: Path) -> Path:
+    """Return a folder that can be added to, with a link to each of a folder's files."""
+    shutil.copytree(source, destination, copy_function=os.symlink, ignore_dangling_symlinks=True)
+    for parent, _, _ in os.walk(destination):
+        Path(parent).chmod(0o755)
+    return destination
+
+
+def _prefix(system: Path, folder: Path) -> Path:
+    """Make the least that a program needs. Wine's own first start copies 400 MB and takes long."""
+    linked(system, folder / "drive_c/windows/system32")
+    (folder / "dosdevices").mkdir()
+    (folder / "dosdevices/c:").symlink_to("../drive_c")
+    (folder / "dosdevices/z:").symlink_to("/")
+    (folder / ".update-timestamp").write_text("disable\n")
+    (folder / "user.reg").write_text(_REGISTRY)
+    (folder / "system.reg").write_text(_PROVIDER)
+    return folder

@@ -1,0 +1,47 @@
+"""The end of every platform's repair: licences, the wheel's names, its SBOM and its report."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from gpuwheel.checks.metadata import describe
+from gpuwheel.programs.licenses import package_licenses, vendored_licenses
+from gpuwheel.programs.repair import Request
+from gpuwheel.programs.sbom import write_sbom
+from gpuwheel.programs.step import fail, mount, mounted, write_report
+from gpuwheel.programs.unpacked import UnpackedWheel
+
+# The name that pip knew before version 20.3.
+_OLD_TAGS = {"manylinux_2_17_x86_64": ["manylinux2014_x86_64"]}
+# Where `cmake --install` puts things unless it is told otherwise: the top of site-packages.
+_PREFIX_FOLDERS = ("bin", "include", "lib", "lib64", "share")
+
+
+def prefix_files(root: Path) -> set[Path]:
+    """Return what a vendored project's install rules have left beside the Python package."""
+    folders = [root / name for name in _PREFIX_FOLDERS if not any((root / name).rglob("*.py"))]
+    return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def finish(
+    wheel: UnpackedWheel,
+    request: Request,
+    bundled: Collection[Path],
+    needs: Collection[str],
+    left_out: Collection[str],
+) -> None:
+    """Pack the wheel into `out/wheel`. `bundled` are the originals of the libraries that it got."""
+    environments = mounted("toolchain", *request["sdks"])
+    texts = package_licenses(environments, request["embedded_packages"], bundled)
+    wheel.add_licenses(vendored_licenses(mount("licenses")) | texts)
+    wheel.set_platform(request["tag"], *_OLD_TAGS.get(request["tag"], ()))
+    wheel.rename(request["suffix"], request["renames"])
+    if request["local_version"]:
+        wheel.add_local_version(request["local_version"])
+    if name := request["info_path"]:
+        if not (path := wheel.folder / name).parent.is_dir() or path.is_dir():
+            fail(f"build-info is {name}, which is no file's place in one of the wheel's folders.")
+        path.write_text(json.dumps(wheel.identity | request["info"], indent=1) + "\n")
+    write_sbom(wheel, request, environments, bundled)
+    facts = describe(wheel.pack(mount("out") / "wheel"))
+    write_report({**facts, "needs": sorted(needs), "left_out": sorted(left_out)})
