@@ -5,6 +5,9 @@ inputs:
   backend:
     description: cuda, rocm, sycl, vulkan, cpu or all, as for --backend. By default, the config's.
     default: ""
+  platform:
+    description: linux or windows, as for --platform. By default, the config's.
+    default: ""
   source:
     description: A folder, an sdist, name==version, or a git URL@ref. By default, the checkout.
     default: ""
@@ -45,7 +48,7 @@ runs:
       shell: bash
       env:
         BACKEND: ${{ inputs.backend }}
-        REST: ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}
+        REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}
       run: |
         export UV_TOOL_DIR="$RUNNER_TEMP/gpuwheel/tool" UV_TOOL_BIN_DIR="$RUNNER_TEMP/gpuwheel/bin"
         uv --no-config tool install --quiet --python '>=3.11' "$GITHUB_ACTION_PATH"
@@ -92,11 +95,12 @@ runs:
         DEADLINE: ${{ inputs.deadline }}
         ENGINE: ${{ inputs.engine }}
         OUTPUT: ${{ inputs.output }}
+        PLATFORM: ${{ inputs.platform }}
         SOURCE: ${{ inputs.source }}
       run: |
         xargs -r printf '%s\0' <<<"$ARGS" >"$RUNNER_TEMP/gpuwheel/args"
         mapfile -d '' more <"$RUNNER_TEMP/gpuwheel/args"
-        exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} \
+        exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} ${PLATFORM:+"--platform=$PLATFORM"} \
           ${DEADLINE:+"--deadline=$DEADLINE"} --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
 
     - name: Export the cache

@@ -19,9 +19,11 @@ from gpuwheel.errors import UsageError
 from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import add_results, read_record, record_file_of, require_writable
+from gpuwheel.pairing import require_builder
 from gpuwheel.partial import find_step, stage_named
 from gpuwheel.pipeline import build_plan
 from gpuwheel.planning import Plan, make_plan
+from gpuwheel.platforms import DEFAULT_PLATFORM
 from gpuwheel.record import BuildRecord
 from gpuwheel.reproduction import Reproduction, plan_again, repeat
 from gpuwheel.settings import find_settings
@@ -70,6 +72,7 @@ async def build(
         opened,
         made,
     ):
+        _require_builders(made, opened)
         require_writable(output, "output folder", "Choose another with --output.")
         return await build_plan(
             opened, made, output=output, logs=logs_folder(), reporter=reporter, deadline=end
@@ -121,6 +124,7 @@ async def shell(
     """Build up to a stage, open a shell in its step, and return the shell's exit code."""
     stage, reporter = stage_named(stage), reporter or Reporter()
     async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
+        _require_builders(made, opened)
         found = await find_step(opened, made, stage, step, logs_folder(), reporter, package)
         reporter.finished()
         return await opened.shell(await before_running(opened, found), ENTER)
@@ -165,6 +169,7 @@ async def smoke(
     if record:
         record_file_of(wheel)
     async with _opened(engine) as (opened, _):
+        require_builder(DEFAULT_PLATFORM, opened)
         run = await smoke_alone(
             opened,
             wheel.absolute(),
@@ -245,6 +250,7 @@ async def lock(
     settings = find_settings(source, config_file, Path.cwd())
     config = (settings.config or Config()).overridden_by(options or Config())
     async with _opened(engine) as (opened, _):
+        require_builder(DEFAULT_PLATFORM, opened)
         return await write_locks(
             opened,
             config.backends,
@@ -277,6 +283,12 @@ async def init(
 def logs_folder() -> Path:
     """Return where the output of each step's last run is kept."""
     return Store(machine.cache_folder()).root / "logs"
+
+
+def _require_builders(made: Plan, engine: Engine) -> None:
+    """A plan can be made and shown on any machine, but not carried out."""
+    for target in made.targets:
+        require_builder(target.platform, engine)
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import math
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,10 @@ import psutil
 
 from gpuwheel.errors import UsageError
 
-PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
+_NAMES = {"darwin": "macos", "amd64": "x86_64"}
+PLATFORM = "-".join(
+    _NAMES.get(w.lower(), w.lower()) for w in (platform.system(), platform.machine())
+)
 CONDA_SUBDIR = PLATFORM.replace("x86_64", "64")
 
 # ggml's largest sources need about this much each, whatever the backend.
@@ -32,7 +36,8 @@ def jobs(root: Path = Path("/")) -> int:
         if not chosen.isdecimal() or int(chosen) < 1:
             raise UsageError(f"GPUWHEEL_JOBS is '{chosen}'.", "Set it to a number from 1 up.")
         return int(chosen)
-    cores, memory = [len(os.sched_getaffinity(0))], [psutil.virtual_memory().available]
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores, memory = [usable], [psutil.virtual_memory().available]
     for group in _control_groups(root):
         time = _numbers(group, "cpu.max") or _numbers(
             group, "cpu.cfs_quota_us", "cpu.cfs_period_us"

@@ -5,21 +5,16 @@ from collections.abc import Collection
 from gpuwheel.config import Config
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.errors import UsageError
-from gpuwheel.platforms import Platform, find_platform
+from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, find_platform
 from gpuwheel.selection import Choice, choose
 
 
-def pair_up(
-    config: Config, locks: Collection[str], engine: Engine
-) -> list[tuple[Platform, tuple[Choice, ...]]]:
+def pair_up(config: Config, locks: Collection[str]) -> list[tuple[Platform, tuple[Choice, ...]]]:
     """Return each wheel's platform and backends, which are none if the config has none.
 
     Only a backend that is named and fits no platform is refused, so one config can serve them all.
     """
-    names = config.platforms or engine.capabilities.platforms[:1]
-    platforms = list(dict.fromkeys(map(find_platform, names)))
-    for platform in platforms:
-        require_builder(platform, engine)
+    platforms = list(dict.fromkeys(map(find_platform, config.platforms or [DEFAULT_PLATFORM])))
     wheels = choose(config.backends, locks) or [()]
     pairs = [(p, wheel) for p in platforms for wheel in wheels if not _unfit(p, wheel)]
     for wheel in choose([each for each in config.backends if each != "all"], locks):
@@ -30,12 +25,12 @@ def pair_up(
     return pairs
 
 
-def require_builder(platform: Platform, engine: Engine) -> None:
+def require_builder(name: str, engine: Engine) -> None:
     """Refuse a platform that an engine cannot build for, and name a machine that can."""
-    if platform.builder not in engine.capabilities.platforms:
+    if (platform := find_platform(name)).builder not in engine.capabilities.platforms:
         raise UsageError(
             f"Wheels for {platform.name} need an engine on {platform.builder}.",
-            f"Add --engine dagger, or use a runner such as {platform.runner}.",
+            f"Build with Dagger, or on a runner such as {platform.runner}.",
         )
 
 

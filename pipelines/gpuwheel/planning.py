@@ -13,7 +13,7 @@ from gpuwheel.frozen import Frozen
 from gpuwheel.locks import load_lock, shipped_locks
 from gpuwheel.pairing import pair_up
 from gpuwheel.parts import Part, ggml_of, read_part
-from gpuwheel.platforms import Platform, find_platform
+from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, find_platform
 from gpuwheel.project import Project
 from gpuwheel.pythons import DEFAULT_PYTHON as DEFAULT_PYTHON
 from gpuwheel.refusals import require_distinct_wheels, require_sound
@@ -133,7 +133,7 @@ async def plan_source(
         engine, source.tree, folder or (config_file and config_file.parent), subdir
     )
     parts, targets = [], []
-    for platform, choices in pair_up(config, locks.names, engine):
+    for platform, choices in pair_up(config, locks.names):
         for package, own in packages:
             settings = resolve(config, package, platform.name, choices, options or Config())
             part = await read_part(fetcher, own, package.folder, settings, config_file)
@@ -151,8 +151,8 @@ async def plan_source(
 
 
 def platform_of(engine: Engine) -> Platform:
-    """Return the platform that an engine builds for."""
-    return find_platform(engine.capabilities.platforms[0])
+    """Return the platform that an engine builds for unless it is told otherwise."""
+    return find_platform(DEFAULT_PLATFORM)
 
 
 def bare_target(engine: Engine, package: str, backend: str, name: str | None = None) -> Target:

@@ -8,8 +8,7 @@ from gpuwheel.engines.protocol import Engine
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.ggml.options import is_on
 from gpuwheel.locks import shipped_locks
-from gpuwheel.pairing import require_builder
-from gpuwheel.platforms import find_platform
+from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.pythons import require_locked
 from gpuwheel.resolving import every_table
 from gpuwheel.selection import choose
@@ -23,13 +22,13 @@ _RESERVED = re.compile(
 
 def require_sound(config: Config, engine: Engine) -> None:
     """Refuse what is wrong whatever the source is."""
-    subdir = find_platform(engine.capabilities.platforms[0]).subdir
+    subdir = find_platform(DEFAULT_PLATFORM).subdir
     if config.image and not engine.capabilities.images:
         raise no_images(config.image)
     if wheels := choose(config.backends, shipped_locks(subdir)):
         require_owners(config.arch, [choice for wheel in wheels for choice in wheel])
     for name in config.platforms:
-        require_builder(find_platform(name), engine)
+        find_platform(name)
     for table in every_table(config):
         require_locked(table.python, subdir)
         for word in table.arch:

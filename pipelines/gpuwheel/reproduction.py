@@ -13,7 +13,6 @@ from gpuwheel.pairing import require_builder
 from gpuwheel.parts import Part
 from gpuwheel.pipeline import attempt
 from gpuwheel.planning import Plan
-from gpuwheel.platforms import find_platform
 from gpuwheel.project import read_project
 from gpuwheel.record import BuildRecord
 from gpuwheel.smoke_files import select_smoke_files
@@ -45,7 +44,7 @@ async def plan_again(
     """Return the recorded plan, on a source that has exactly the recorded files."""
     if record.target.image and not engine.capabilities.images:
         raise UsageError(no_images(record.target.image).message, "Add --engine dagger.")
-    require_builder(find_platform(record.target.platform), engine)
+    require_builder(record.target.platform, engine)
     # The record, which may have been saved among the source, is no part of it.
     tried, fetcher = [], Fetcher(engine, cache, file.resolve().parent, monitor)
     for spec in [parse_source(source, Path.cwd())] if source else _likely_sources(record.source):

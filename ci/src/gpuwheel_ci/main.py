@@ -31,6 +31,7 @@ from gpuwheel_ci.arguments import (
     Floor,
     GitDescribe,
     Link,
+    Platforms,
     Python,
     Pythons,
     Release,
@@ -98,6 +99,7 @@ class Gpuwheel(Caches, Releases):
         deadline: Annotated[
             str | None, Doc("Stop after this long, such as 5h30m, in time for `cache-export`.")
         ] = None,
+        platform: Platforms = None,
     ) -> dagger.Directory:
         """Build, repair, check and smoke-test wheels. Add `export --path=dist` to get them."""
         with plain_errors():
@@ -111,6 +113,7 @@ class Gpuwheel(Caches, Releases):
                 arch=arch,
                 cpu=cpu,
                 link=link,
+                platforms=platform,
                 runtime=runtime,
                 require_device=require_device,
                 floor=floor,
@@ -167,6 +170,7 @@ class Gpuwheel(Caches, Releases):
         sdist: Sdist = False,
         git_describe: GitDescribe = None,
         matrix: Annotated[bool, Doc("Return a CI matrix with a job for each backend.")] = False,
+        platform: Platforms = None,
     ) -> str:
         """Show what a build would do, without installing or compiling anything."""
         with plain_errors():
@@ -180,6 +184,7 @@ class Gpuwheel(Caches, Releases):
                     arch=arch,
                     cpu=cpu,
                     link=link,
+                    platforms=platform,
                     runtime=runtime,
                     floor=floor,
                     sdist=sdist,
@@ -215,11 +220,20 @@ class Gpuwheel(Caches, Releases):
         arch: Arch = None,
         cpu: Cpu = None,
         link: Link = None,
+        platform: Platforms = None,
     ) -> dagger.Directory:
         """The outputs of the project's deps command, or ggml's plugins or object files."""
         return await _product(
             await self._request(
-                source, release, backend, None, define, arch=arch, cpu=cpu, link=link
+                source,
+                release,
+                backend,
+                None,
+                define,
+                arch=arch,
+                cpu=cpu,
+                link=link,
+                platforms=platform,
             ),
             "deps",
         )
@@ -235,10 +249,19 @@ class Gpuwheel(Caches, Releases):
         arch: Arch = None,
         cpu: Cpu = None,
         link: Link = None,
+        platform: Platforms = None,
     ) -> dagger.Directory:
         """The wheel as the project's own build backend made it, before repair."""
         request = await self._request(
-            source, release, backend, python, define, arch=arch, cpu=cpu, link=link
+            source,
+            release,
+            backend,
+            python,
+            define,
+            arch=arch,
+            cpu=cpu,
+            link=link,
+            platforms=platform,
         )
         return await _product(request, "wheel")
 
@@ -254,10 +277,20 @@ class Gpuwheel(Caches, Releases):
         cpu: Cpu = None,
         link: Link = None,
         runtime: Runtime = None,
+        platform: Platforms = None,
     ) -> dagger.Directory:
         """The repaired wheel, before any check or test."""
         request = await self._request(
-            source, release, backend, python, define, arch=arch, cpu=cpu, link=link, runtime=runtime
+            source,
+            release,
+            backend,
+            python,
+            define,
+            arch=arch,
+            cpu=cpu,
+            link=link,
+            platforms=platform,
+            runtime=runtime,
         )
         return await _product(request, "repair")
 
@@ -274,10 +307,20 @@ class Gpuwheel(Caches, Releases):
         cpu: Cpu = None,
         link: Link = None,
         runtime: Runtime = None,
+        platform: Platforms = None,
     ) -> str:
         """Read a wheel for faults, without running it. Fails on any that is an error."""
         request = await self._request(
-            source, release, backend, python, define, arch=arch, cpu=cpu, link=link, runtime=runtime
+            source,
+            release,
+            backend,
+            python,
+            define,
+            arch=arch,
+            cpu=cpu,
+            link=link,
+            platforms=platform,
+            runtime=runtime,
         )
         return await _examined(request, "check", wheel)
 
@@ -295,6 +338,7 @@ class Gpuwheel(Caches, Releases):
         link: Link = None,
         runtime: Runtime = None,
         require_device: RequireDevice = False,
+        platform: Platforms = None,
     ) -> str:
         """Check a wheel, install it and run the source's smoke tests, on a GPU if there is one."""
         request = await self._request(
@@ -306,6 +350,7 @@ class Gpuwheel(Caches, Releases):
             arch=arch,
             cpu=cpu,
             link=link,
+            platforms=platform,
             runtime=runtime,
             require_device=require_device,
         )
@@ -329,10 +374,20 @@ class Gpuwheel(Caches, Releases):
         cpu: Cpu = None,
         link: Link = None,
         runtime: Runtime = None,
+        platform: Platforms = None,
     ) -> dagger.Container:
         """Build up to a stage, and open a terminal in it with its command at hand."""
         request = await self._request(
-            source, release, backend, python, define, arch=arch, cpu=cpu, link=link, runtime=runtime
+            source,
+            release,
+            backend,
+            python,
+            define,
+            arch=arch,
+            cpu=cpu,
+            link=link,
+            platforms=platform,
+            runtime=runtime,
         )
         return (await _container(request, stage, step)).terminal()
 

@@ -123,7 +123,8 @@ class Request:
         }
         for name, value in self._chosen.items():
             text = ",".join(value) if isinstance(value, list) else value
-            options[name.replace("_", "-")] = ["true" if text is True else text]
+            flag = "platform" if name == "platforms" else name.replace("_", "-")
+            options[flag] = ["true" if text is True else text]
         words = [f"--{name}={value}" for name, values in options.items() for value in values]
         source = ["--source=."] if self.source else []
         return shlex.join(["dagger", "call", "build", *source, *words, *chain])

@@ -464,7 +464,7 @@ def main() -> NoReturn:
         err.print("Interrupted. Finished steps are cached: run the same command to go on.")
         code = 128 + interruption.number
     except BrokenPipeError:
-        code = 128 + signal.SIGPIPE
+        code = 141  # 128 + SIGPIPE, which Windows lacks.
     except OSError as error:
         code = print_error(system_error(error), err)
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -38,6 +39,8 @@ def run(work: Callable[[Reporter], Awaitable[T]], verbose: bool = False) -> T:
 
 async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
     """Let a signal cancel the work, which ends every child and writes the records."""
+    if sys.platform == "win32":
+        return await work()  # There, asyncio itself turns Ctrl-C into a cancellation.
     finished: list[T] = []
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
 

@@ -31,7 +31,7 @@ class HostEngine(EmbeddedEngine):
 
     def __init__(self, cache: Path) -> None:
         super().__init__(cache)
-        path = str(self.store.root)
+        path = self.store.root.as_posix().removeprefix(self.store.root.drive)
         if re.search(r"[^\w/.+@~-]", path) or len(path.encode()) > _LONGEST_CACHE_PATH:
             raise UsageError(
                 f"The host engine cannot keep its cache in '{cache}': compilers and conda packages"

@@ -105,7 +105,8 @@ class Store:
     def export(self, manifest: Manifest, folder: Path) -> None:
         """Write a manifest over what a folder already holds."""
         for path, entry in manifest.items():
-            with temporary_file((folder / path).parent) as (_, partial):
+            with temporary_file((folder / path).parent) as (file, partial):
+                file.close()  # Windows renames no open file.
                 if entry.kind == "link":
                     partial.unlink()
                     partial.symlink_to(entry.value)

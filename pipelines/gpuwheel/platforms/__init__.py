@@ -7,8 +7,9 @@ from gpuwheel.platforms.base import Platform
 from gpuwheel.platforms.linux import Linux
 from gpuwheel.platforms.windows import Windows
 
-__all__ = ["Platform", "find_platform"]
+__all__ = ["DEFAULT_PLATFORM", "Platform", "find_platform"]
 
+DEFAULT_PLATFORM = Linux.name
 _PLATFORMS: dict[str, Platform] = {each.name: each for each in (Linux(), Windows())}
 _SYSTEMS = {
     "linux": r"(many)?linux[\d_]*?",

@@ -17,8 +17,8 @@ from gpuwheel.checks.wheel import Wheel, read_wheel
 from gpuwheel.config import Config
 from gpuwheel.errors import UsageError
 from gpuwheel.locks import shipped_locks
-from gpuwheel.machine import CONDA_SUBDIR
 from gpuwheel.output import read_record
+from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.record import BuildRecord, WheelRecord
 from gpuwheel.selection import Choice, choices_in_version, choose
 
@@ -155,7 +155,7 @@ def _choices(
 ) -> tuple[Choice, ...]:
     if record:
         return tuple(Choice(each.backend, each.version) for each in record.target.kits)
-    locks = shipped_locks(CONDA_SUBDIR)
+    locks = shipped_locks(find_platform(DEFAULT_PLATFORM).subdir)
     if choices := choices_in_version(str(version), locks):
         return choices
     if len(wheels := choose(Config.from_options(given).backends, locks)) > 1:

@@ -105,7 +105,8 @@ def _copy(wheel: BuiltWheel, destination: Path) -> None:
     write_atomically(destination.with_name(f"{wheel.name}.metadata"), wheel.metadata)
     if destination.exists() and destination.stat().st_size == wheel.size:
         return
-    with temporary_file(destination.parent) as (_, partial):
+    with temporary_file(destination.parent) as (stream, partial):
+        stream.close()
         with shutil.copyfile(wheel.path, partial).open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != wheel.sha256:
                 raise UsageError(f"{wheel.path} changed while it was read.", "Run this again.")

@@ -201,7 +201,8 @@ def _enter(store: Store, contents: _Contents, folder: Path) -> None:
         os.utime(store.root / "results" / key, (EPOCH, min(result.used, now)))
     for name, each in contents.files.items():
         if not os.path.lexists(path := store.root / "volumes" / name):
-            with temporary_file(path.parent) as (_, partial):
+            with temporary_file(path.parent) as (stream, partial):
+                stream.close()
                 shutil.copyfile(folder / each.sha256, partial).chmod(0o644)
                 os.utime(partial, (EPOCH, min(each.used, now)))
                 partial.replace(path)

@@ -32,7 +32,8 @@ class DaggerKeeper:
 
     async def save(self, file: Path, most: int) -> Transfer:
         transfer, archive = await self.archive(most)
-        with engine_errors(), temporary_file(file.parent) as (_, partial):
+        with engine_errors(), temporary_file(file.parent) as (stream, partial):
+            stream.close()
             await archive.export(str(partial.absolute()))
             partial.chmod(0o644)
             partial.replace(file)

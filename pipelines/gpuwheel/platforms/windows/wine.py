@@ -7,17 +7,26 @@ from pathlib import Path
 from gpuwheel.programs.step import mount, mounted, run
 
 _LIBRARIES = "lib/x86_64-linux-gnu"
-_REGISTRY = r"""WINE REGISTRY Version 2
+_USER = r"""WINE REGISTRY Version 2
 
 #arch=win64
 
 [Software\\Wine\\Drivers]
 "Graphics"="null"
 """
-# Python 3.10 takes its random numbers from this provider.
-_PROVIDER = r"""WINE REGISTRY Version 2
+# The variables that every Windows has, and the provider of Python 3.10's random numbers.
+_SYSTEM = r"""WINE REGISTRY Version 2
 
 #arch=win64
+
+[System\\CurrentControlSet\\Control\\Session Manager\\Environment]
+"PATH"="C:\\windows\\system32;C:\\windows"
+"PATHEXT"=".COM;.EXE;.BAT;.CMD"
+"SystemRoot"="C:\\windows"
+"TEMP"="C:\\user"
+"TMP"="C:\\user"
+"USERPROFILE"="C:\\user"
+"windir"="C:\\windows"
 
 [Software\\Microsoft\\Cryptography\\Defaults\\Provider Types\\Type 001]
 "Name"="RSA"
@@ -63,10 +72,11 @@ def linked(source: Path, destination: Path) -> Path:
 def _prefix(system: Path, folder: Path) -> Path:
     """Make the least that a program needs. Wine's own first start copies 400 MB and takes long."""
     linked(system, folder / "drive_c/windows/system32")
+    (folder / "drive_c/user").mkdir()
     (folder / "dosdevices").mkdir()
     (folder / "dosdevices/c:").symlink_to("../drive_c")
     (folder / "dosdevices/z:").symlink_to("/")
     (folder / ".update-timestamp").write_text("disable\n")
-    (folder / "user.reg").write_text(_REGISTRY)
-    (folder / "system.reg").write_text(_PROVIDER)
+    (folder / "user.reg").write_text(_USER)
+    (folder / "system.reg").write_text(_SYSTEM)
     return folder
