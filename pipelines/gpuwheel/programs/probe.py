@@ -139,10 +139,13 @@ def _if_loaded(path: Path) -> ctypes.CDLL:
 
 
 def _loaded_ggml() -> Ggml | None:
-    for library in _loaded(f"*{_LIBRARY}*"):
-        if all(hasattr(library, f"ggml_{name}") for name in _SIGNATURES):
+    loaded = _loaded(f"*{_LIBRARY}*")
+    # Windows finds a function only in the very library that has it, and not in those that it needs.
+    for group in [loaded] if sys.platform == "win32" else [[each] for each in loaded]:
+        homes = {n: each for each in group for n in _SIGNATURES if hasattr(each, f"ggml_{n}")}
+        if len(homes) == len(_SIGNATURES):
             return {
-                name: ctypes.CFUNCTYPE(*types)((f"ggml_{name}", library))
+                name: ctypes.CFUNCTYPE(*types)((f"ggml_{name}", homes[name]))
                 for name, types in _SIGNATURES.items()
             }
     return None
