@@ -76,8 +76,8 @@ def test_pinned_sources_reach_the_command_without_the_network(cli, server, tmp_p
     archive = shutil.make_archive(server.folder / "seven", "gztar", tmp_path / "packed")
     sha256 = hashlib.sha256((server.folder / archive).read_bytes()).hexdigest()
     config = f"""
-        deps.command = "mkdir made; cat outside/six/six.h outside/seven/seven.h > made/both.h"
-        deps.outputs = "made"
+        deps.command = "cat outside/six/six.h outside/seven/seven.h > made/both.h"
+        deps.outputs = "made/both.h"
         deps.sources."outside/six" = "{(tmp_path / "upstream").as_uri()}@{commit}"
         deps.sources."outside/seven" = "{server.url}/seven.tar.gz#sha256={sha256}"
     """

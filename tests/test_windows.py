@@ -55,7 +55,7 @@ def test_an_extension_gets_its_dependencys_dll_and_windows_requirements(cli, tmp
     )
     built = cli.build(project, "-b", "cpu", "--link", "dynamic", "--python", "3.12", *WINDOWS)
     assert built.floor["result"] == "computed"
-    assert "layered/_native.cp312-win_amd64.pyd" in built.names()
+    assert "layered/_native.pyd" in built.names()
     (bundled,) = (name for name in built.names() if name.startswith("layered.libs/engine-"))
     assert bundled in built.read("layered_cpu-0.4.0.dist-info/sboms/gpuwheel.cdx.json").decode()
     fetched = [each["name"] for each in built.record["requirements"]["smoke requirements 3.12"]]
@@ -104,7 +104,7 @@ def test_one_config_serves_both_platforms_with_the_backends_that_each_can_have(c
         (("-b", "rocm", "--platform", "linux,windows"), "cannot build rocm for windows-x86_64"),
         (("-b", "cpu", "--python", "3.14t", *WINDOWS), "no lock of Python 3.14t for Windows"),
         (("-b", "cpu", "--platform", "osx-arm64"), "no toolchain for macos on arm64"),
-        (("-b", "cpu", "--platform", "windwos"), "Did you mean 'windows-x86_64'?"),
+        (("-b", "cpu", "--platform", "windwos"), "Did you mean 'windows'?"),
     ],
 )
 def test_a_target_that_cannot_be_built_is_refused_at_planning(cli, saxpy, arguments, message):

@@ -115,8 +115,9 @@ class _Linker:
         loads = "loads libraries" in wheel.habits
         if found := self._by_name.get(self._fold(posixpath.basename(name))):
             # A library that has been loaded by its path serves whatever needs its name later.
-            by_name = binary.system == "windows" or not name.startswith("/")
-            return "wheel" if loads and by_name and not self._strict else "astray", found
+            # Windows has no RPATH, so there even a wheel of ours depends on its Python code.
+            trusted = binary.system == "windows" or not (self._strict or name.startswith("/"))
+            return "wheel" if loads and trusted else "astray", found
         if name in self._outside or stem(name) in self._external:
             return "external", None
         leads_out = any(each.partition("/")[0] not in self._tops for each in self._folders[path])

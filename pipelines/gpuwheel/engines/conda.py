@@ -21,9 +21,16 @@ async def install_packages(
     records = [
         _record(package, path) for package, path in archives.items() if not is_foreign(package)
     ]
+    # The packages may be another system's, whose binaries keep their prefix in another way.
+    subdir = next((each.subdir for each in records if each.subdir != "noarch"), None)
     try:
         await rattler.install(
-            records, folder, unpacked, alternative_target_prefix=prefix, show_progress=False
+            records,
+            folder,
+            unpacked,
+            platform=rattler.Subdir(subdir) if subdir else None,
+            alternative_target_prefix=prefix,
+            show_progress=False,
         )
     except InstallerError as error:
         raise EngineError(

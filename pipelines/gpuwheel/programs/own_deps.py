@@ -20,6 +20,9 @@ def main(request: Request) -> None:
     enter_project(request["surroundings"])
     if certificates := os.environ.get("SSL_CERT_FILE"):
         os.environ.update(GIT_SSL_CAINFO=certificates, CURL_CA_BUNDLE=certificates)
+    # In the whole source these folders may be there, while `deps.inputs` has no file of theirs.
+    for name in request["outputs"]:
+        (mount("src") / name).parent.mkdir(parents=True, exist_ok=True)
     try:
         run(*request["command"])
     except OSError as error:
