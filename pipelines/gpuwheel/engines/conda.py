@@ -23,12 +23,14 @@ async def install_packages(
     ]
     # The packages may be another system's, whose binaries keep their prefix in another way.
     subdir = next((each.subdir for each in records if each.subdir != "noarch"), None)
+    # Its name before py-rattler 0.30, which a Dagger engine installs with.
+    kind = getattr(rattler, "Subdir", None) or vars(rattler)["Platform"]
     try:
         await rattler.install(
             records,
             folder,
             unpacked,
-            platform=rattler.Subdir(subdir) if subdir else None,
+            platform=kind(subdir) if subdir else None,
             alternative_target_prefix=prefix,
             show_progress=False,
         )

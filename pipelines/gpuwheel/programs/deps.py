@@ -7,7 +7,7 @@ from typing import TypedDict
 from gpuwheel.programs.compiler import CMAKE_FILES, compiler_cache_counts, prepare_cmake
 from gpuwheel.programs.step import fail, mount, read_request, run, write_report
 
-FILES = ("cmake/deps/CMakeLists.txt", "cmake/symbols.cmake")
+FILES = ("cmake/deps/CMakeLists.txt", "cmake/no_git.cmake", "cmake/symbols.cmake")
 
 
 class Request(TypedDict):
@@ -23,7 +23,7 @@ def main(request: Request) -> None:
     build, target = mount("build"), request["target"]
     places = {"GGML_FOLDER": str(mount("src") / request["ggml"]), "GGML_TARGET": target}
     defines = {f"GPUWHEEL_{name}": value for name, value in places.items()}
-    prepare_cmake(request["defines"] | defines, ["symbols.cmake"])
+    prepare_cmake(request["defines"] | defines, ["no_git.cmake", "symbols.cmake"])
     run("cmake", "-S", CMAKE_FILES / "deps", "-B", build)
     targets = (build / "targets.txt").read_text().split()
     if not targets:

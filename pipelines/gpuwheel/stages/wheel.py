@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from gpuwheel.programs.wheel import Request
 
 _HOOKS = {
-    "configure": ["targets.cmake", "inherit.cmake"],
-    "plugins": ["symbols.cmake", "plugins.cmake", "plugin_folder.h"],
-    "linked": ["symbols.cmake", "targets.cmake", "prebuilt.cmake"],
+    "configure": ["no_git.cmake", "targets.cmake", "inherit.cmake"],
+    "plugins": ["no_git.cmake", "symbols.cmake", "plugins.cmake", "plugin_folder.h"],
+    "linked": ["no_git.cmake", "symbols.cmake", "targets.cmake", "prebuilt.cmake"],
 }
 
 

@@ -33,7 +33,10 @@ if [ $job = link ]; then
         done
         mv -T "$archives.$$" "$archives" 2>/dev/null || true
     fi
-    set -- "-L$archives" -static-libgcc -static-libstdc++ -Wl,--no-insert-timestamp \
+    # The linker orders a DLL's imports by their libraries' paths. With /. those of Windows come
+    # first on every engine.
+    set -- "-L$archives" "-L/.$GPUWHEEL_MOUNT_TOOLCHAIN/x86_64-w64-mingw32/sysroot/usr/lib" \
+        -static-libgcc -static-libstdc++ -Wl,--no-insert-timestamp \
         -Wl,--exclude-libs,libgcc_eh.a:libgomp.a:libpthread.a:libwinpthread.a "$@"
 fi
 
