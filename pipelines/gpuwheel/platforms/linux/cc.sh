@@ -24,7 +24,10 @@ for word; do
     esac
 done
 
-if [ $job = link ]; then
+if [ $job = link ] && [ -n "${GPUWHEEL_LINK_FLAGS:-}" ]; then
+    # A compiler for another system brings its own.
+    set -- $GPUWHEEL_LINK_FLAGS "$@"
+elif [ $job = link ]; then
     # conda's specs write the toolchain's path into every RPATH. These are gcc's own.
     overrides=$GPUWHEEL_MOUNT_TMP/linker
     if [ ! -d "$overrides" ]; then
