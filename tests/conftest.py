@@ -20,6 +20,10 @@ from gpuwheel.engines import open_engine
 
 DETACHED = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
 
+# In a CI, these would change what the builds print and where they compile.
+for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GPUWHEEL_REMOTE_CACHE"):
+    os.environ.pop(name, None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -138,6 +138,9 @@ def test_an_extension_is_built_for_each_python(cli):
         for abi in ("cp310", "cp312")
     ]
     assert built.record["wheels"][0]["smoke"][1]["result"] == "not run"
+    # The record of a build for one Python leaves that of the other wheel in place.
+    cli.build(PROJECTS / "extension", "--python", "3.12")
+    assert cli.run("publish", "--index", "site").stdout.count("added") == 2
 
 
 def test_what_a_backend_asks_for_at_build_time_is_fetched_and_recorded(cli, tmp_path):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -29,9 +30,19 @@ def require_writable(folder: Path, role: str, hint: str) -> None:
 def write_record(record: BuildRecord, output: Path) -> None:
     """Write a record, in place of any that an earlier failure of the same target left."""
     text = redact(record.model_dump_json(indent=1))
+    if record.status == "passed":
+        _keep_for_other_wheels(output / record.file_name, record)
     write_atomically(output / record.file_name, f"{text}\n".encode())
     if record.status == "passed":
         (output / record.failure_file_name).unlink(missing_ok=True)
+
+
+def _keep_for_other_wheels(path: Path, new: BuildRecord) -> None:
+    """A build for other Pythons has the same record's name, and its wheels still need theirs."""
+    with suppress(UsageError):
+        others = {each.name for each in read_record(path).wheels} - {w.name for w in new.wheels}
+        if kept := sorted(name for name in others if path.with_name(name).is_file()):
+            path.replace(path.with_name(f"{kept[0].removesuffix('.whl')}.record.json"))
 
 
 def with_log_beside(record: BuildRecord, output: Path) -> BuildRecord:

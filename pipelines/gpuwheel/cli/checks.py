@@ -9,8 +9,8 @@ from rich.text import Text
 
 from gpuwheel.checking import CheckedWheel
 from gpuwheel.checks.profile import Profile
-from gpuwheel.cli.markdown import escaped, printable, row
-from gpuwheel.cli.units import size
+from gpuwheel.markdown import escaped, printable, row
+from gpuwheel.units import size
 
 _COLOURS = {"error": "bold red", "warning": "yellow"}
 

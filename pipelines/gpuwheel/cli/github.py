@@ -10,11 +10,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from gpuwheel.cli.markdown import escaped, printable, row
-from gpuwheel.cli.units import duration, size
 from gpuwheel.errors import GpuwheelError
+from gpuwheel.markdown import escaped, printable, row
 from gpuwheel.network import redact
 from gpuwheel.record import BuildRecord, Failure, SmokeResult
+from gpuwheel.units import duration, size
 
 #: Of a longer log, a group shows the end.
 GROUP_LINES = 2000

@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.text import Text
 
 from gpuwheel.cli import github
-from gpuwheel.cli.units import duration, size
 from gpuwheel.job import Activity, Reporter
 from gpuwheel.planning import Plan
 from gpuwheel.record import StageRecord
+from gpuwheel.units import duration, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gpuwheel.cli.units import duration, size
 from gpuwheel.config import Config
 from gpuwheel.deadlines import DeadlineError
 from gpuwheel.errors import GpuwheelError
@@ -20,6 +19,7 @@ from gpuwheel.network import redact
 from gpuwheel.planning import Plan, Target
 from gpuwheel.record import BuildRecord, Failure, SmokeResult, WheelRecord
 from gpuwheel.reproduction import Reproduction
+from gpuwheel.units import duration, size
 
 if TYPE_CHECKING:
     from gpuwheel.engines.caches.archive import Transfer

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from gpuwheel.cli.markdown import escaped, row
-from gpuwheel.cli.units import size
+from gpuwheel.markdown import escaped, row
 from gpuwheel.publishing import wording
 from gpuwheel.publishing.catalogue import Listed
+from gpuwheel.units import size
 
 #: Marks a draft as one that `publish` has yet to finish.
 UNFINISHED = "<!-- gpuwheel: unfinished -->"

@@ -12,10 +12,10 @@ from urllib.parse import quote
 import jinja2
 
 from gpuwheel.checks.cards import CARDS, Card, running_on
-from gpuwheel.cli.units import size
 from gpuwheel.publishing import wording
 from gpuwheel.publishing.catalogue import Catalogue, Listed
 from gpuwheel.publishing.installing import commands
+from gpuwheel.units import size
 
 K = TypeVar("K", bound=Hashable)
 #: What the front page's script replaces with its own address.
