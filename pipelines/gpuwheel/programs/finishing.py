@@ -19,7 +19,8 @@ _PREFIX_FOLDERS = ("bin", "include", "lib", "lib64", "share")
 
 def prefix_files(root: Path) -> set[Path]:
     """Return what a vendored project's install rules have left beside the Python package."""
-    folders = [root / name for name in _PREFIX_FOLDERS if not any((root / name).rglob("*.py"))]
+    # A script, such as llama.cpp's bin/convert_hf_to_gguf.py, makes no package of its folder.
+    folders = [root / n for n in _PREFIX_FOLDERS if not any((root / n).rglob("__init__.py"))]
     return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
 
 

@@ -13,4 +13,6 @@ target_link_libraries(tiny PRIVATE ggml)
 if(BUILD_SHARED_LIBS)
     set(shared ggml ggml-base)
 endif()
+# As older releases of llama.cpp do. Repair has to drop it.
+install(FILES tinyggml/__init__.py DESTINATION bin RENAME convert.py)
 install(TARGETS tiny ${shared} LIBRARY DESTINATION tinyggml/lib RUNTIME DESTINATION tinyggml/lib)
