@@ -207,7 +207,7 @@ def test_the_modules_cache_is_exported_and_imported_and_a_deadline_stops_it(dagg
     assert result.returncode == 0, result.stderr
     assert "0 kB" in dagger.run("call", "cache-prune", "--max-size=0").stdout
     assert "Imported" in dagger.run("call", "cache-import", "--file=gpuwheel-cache.zip").stdout
-    replace_in(saxpy / "saxpy/__init__.py", "import", f"# {uuid.uuid4().hex}\nimport")
+    replace_in(saxpy / "saxpy/__init__.py", "a*x + y, on", uuid.uuid4().hex)
     assert dagger.run(*build, "export", "--path=dist").returncode == 0
     (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
     assert record["stages"][1]["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
