@@ -122,6 +122,8 @@ def test_damage_anywhere_is_refused_or_harmless(store, tmp_path):
         ("ccache/a/object", "../../outside"),
         ('"bin/tool"', '"/tmp/tool"'),
         ('"bin/tool"', '"link/tool"'),
+        pytest.param("a/object", "a/" * 1500 + "b", id="deep"),
+        pytest.param("a/object", "a" * 300, id="long"),
         (OLD, "../key"),
         ('"cache_archive_version":1', '"cache_archive_version":2'),
         (",20000]", ",20001]"),

@@ -45,5 +45,8 @@ def test_a_later_failure_is_recorded_and_keeps_the_wheel_from_being_published(cl
     assert cli.run("smoke", wheel, "--record", "--config", "strict.toml").returncode == 1
     result = cli.run("publish", "--index", "site")
     assert (result.returncode, "failed its smoke test" in result.stderr) == (1, True)
+    (cli.cwd / "none.toml").write_text("smoke.device = false")
+    assert cli.run("smoke", wheel, "--record", "--config", "none.toml").returncode == 0
+    assert cli.run("publish", "--index", "site").returncode == 1
     assert cli.run("smoke", wheel, "--record").returncode == 0
     assert cli.run("publish", "--index", "site").returncode == 0

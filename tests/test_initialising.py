@@ -89,3 +89,19 @@ def test_every_setting_is_either_carried_over_or_reported(key, value):
     result = translate({"tool": {"cibuildwheel": {key: value}}}, PYTHONS)
     named = [*(origin for origin, _, _ in result.settings), *result.left]
     assert any(each.startswith(key) for each in named)
+
+
+def test_a_login_is_not_shown_and_a_test_is_carried_over_with_all_that_it_needs(cli):
+    text = """
+        optional-dependencies = { base = ["numpy"], test = ["Demo[base]", "pytest"] }
+        [tool.cibuildwheel]
+        environment = { PIP_EXTRA_INDEX_URL = "https://me:s3cr3t@host/", CMAKE_ARGS = "-DA=$HOME" }
+        test-command = "cd {project} && python smoke.py"
+        test-extras = "test"
+    """
+    write_files(cli.cwd, {"pyproject.toml": HEAD + text, "smoke.py": ""})
+    shown, made = cli.run("init", "--dry-run").stdout, init(cli)
+    assert ("s3cr3t" in shown, list(made["left"])) == (False, ["environment.PIP_EXTRA_INDEX_URL"])
+    config = tomllib.loads(made["text"])["tool"]["gpuwheel"]
+    assert config["smoke"] == {"command": "python smoke.py", "requires": ["pytest", "numpy"]}
+    assert config["environment"] == {"CMAKE_ARGS": "-DA=$HOME"}

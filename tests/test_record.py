@@ -1,5 +1,6 @@
 from driving import REPOSITORY
 from gpuwheel import BuildRecord
+from gpuwheel.output import read_record, write_record
 from gpuwheel.record import SmokeResult, WheelRecord
 
 
@@ -26,3 +27,14 @@ def test_the_verdict_is_a_failure_first_and_hardware_before_software():
     software, hardware = ("computed", "software"), ("computed", "hardware")
     assert verdict(("not run", None), software, hardware) == hardware
     assert verdict(hardware, ("failed", None)) == ("failed", None)
+
+
+def test_a_rebuild_with_the_same_bytes_keeps_a_failure_that_a_gpu_has_found(tmp_path):
+    record = read_record(REPOSITORY / "tests/data/record-v1.json")
+    built = record.wheels[0]
+    failure = SmokeResult(test="device", python="3.12", result="failed", detail="wrong")
+    later = record.model_copy(update={"wheels": (built.model_copy(update={"smoke": (failure,)}),)})
+    floor = built.model_copy(update={"smoke": built.smoke[:1]})
+    for each in (later, record.model_copy(update={"wheels": (floor,)})):
+        write_record(each, tmp_path)
+    assert read_record(tmp_path / record.file_name).wheels[0].smoke == (built.smoke[0], failure)

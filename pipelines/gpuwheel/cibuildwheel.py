@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import bracex
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 _SHELL_SYNTAX = re.compile(r"&&|[|;<>`*]|\$|^\w+=")
 _PLACE = re.compile(r"\{(?:project|package)\}(?:/|(?=\s|$))")
@@ -17,6 +19,7 @@ _BEFORE = (
 )
 _REASONS = {
     r"before-(all|build)": _BEFORE,
+    r"test-command": "write smoke.command and smoke.files, which run in a folder of their own",
     r"before-test": "use smoke.requires and smoke.downloads",
     r"environment-pass": "a build gets none of the caller's variables; set them in `environment`",
     r"macos|windows|ios|android|pyodide.*|musllinux-.*|archs|xbuild-.*": (
@@ -101,7 +104,9 @@ def _environment(value: str | dict[str, str], left: dict[str, str]) -> Iterator[
             left[f"environment.{name}"] = "gpuwheel has no use for it"
         elif name in {"PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"}:
             yield "extra-index", text.split()
-        elif name == "CMAKE_ARGS" and all(re.match(r"-D\w\S*=", w) for w in shlex.split(text)):
+        elif name == "CMAKE_ARGS" and all(
+            re.fullmatch(r"-D\w\S*=[^$]*", w) for w in shlex.split(text)
+        ):
             for define, _, setting in (word[2:].partition("=") for word in shlex.split(text)):
                 yield "define", {define: setting}
         else:
@@ -130,20 +135,33 @@ def _floor(image: str) -> Iterator[tuple[str, Any]]:
 
 def _test_command(value: str | list[str]) -> Iterator[tuple[str, Any]]:
     text = " && ".join([value] if isinstance(value, str) else value).strip()
+    # The files that the command names are at their paths in the project anyway.
+    text = re.sub(r"^cd +\{(?:project|package)\} *(?:&&|;) *", "", text)
     command = re.sub(r"\{(?:project|package)\}(?!/)", ".", text)
     command = _PLACE.sub("", command)
     if not _SHELL_SYNTAX.search(command):
         yield "smoke.command", command
         return
-    yield "smoke.command", ["bash", "-ec", command]
+    if re.search(r"\bcd\b", text):
+        return  # Which files it needs there cannot be told.
+    yield "smoke.command", ["bash", "-e", "-c", command]
     if files := re.findall(r"""\{(?:project|package)\}/([^\s"';&|*:]+)(?![^\s"';&|:])""", text):
         yield "smoke.files", files
 
 
 def _extras(document: Mapping[str, Any], value: str | list[str]) -> Iterator[tuple[str, Any]]:
-    extras = document["project"]["optional-dependencies"]
-    names = re.findall(r"[\w.-]+", value) if isinstance(value, str) else value
-    yield "smoke.requires", [each for name in names for each in extras[name]]
+    project, requirements = document["project"], []
+    names = re.findall(r"[\w.-]+", value) if isinstance(value, str) else list(value)
+    for name in names:
+        for text in project["optional-dependencies"][name]:
+            # One extra may name others of the same project, which no index must be asked for.
+            if canonicalize_name((asked := Requirement(text)).name) == canonicalize_name(
+                project["name"]
+            ):
+                names += sorted(asked.extras.difference(names))
+            else:
+                requirements.append(text)
+    yield "smoke.requires", requirements
 
 
 def _groups(document: Mapping[str, Any], value: str | list[str]) -> Iterator[tuple[str, Any]]:

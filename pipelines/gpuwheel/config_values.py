@@ -256,7 +256,7 @@ def public_url(text: str) -> str:
         raise ValueError(f"'{redact(url)}' is not a plain http or https address")
     if "@" in urlsplit(url).netloc or redact(url) != url:
         raise ValueError("others would see the login in this address")
-    return urlsplit(url).geturl()
+    return urlsplit(url).geturl().removesuffix("index.html")
 
 
 def _repository(text: str) -> str:

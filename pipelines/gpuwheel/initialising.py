@@ -75,7 +75,8 @@ async def write_config(
             table = await _with_setting(engine, source, table, key, value)
             carried.append(origin)
         except UsageError as error:
-            name = f"{origin}.{next(iter(value))}" if origin == "environment" and value else origin
+            inner = next(iter(value), "") if isinstance(value, dict) else "PIP_EXTRA_INDEX_URL"
+            name = f"{origin}.{inner}" if origin == "environment" else origin
             translation.left[name] = error.message.removeprefix("In gpuwheel, ").rstrip(".")
 
     text, file = _lines(table), own

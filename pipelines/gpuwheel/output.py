@@ -29,20 +29,47 @@ def require_writable(folder: Path, role: str, hint: str) -> None:
 
 def write_record(record: BuildRecord, output: Path) -> None:
     """Write a record, in place of any that an earlier failure of the same target left."""
-    text = redact(record.model_dump_json(indent=1))
+    path = output / record.file_name
     if record.status == "passed":
-        _keep_for_other_wheels(output / record.file_name, record)
-    write_atomically(output / record.file_name, f"{text}\n".encode())
+        with suppress(UsageError):
+            record = _taking_over(path, record)
+    _write(record, path)
     if record.status == "passed":
         (output / record.failure_file_name).unlink(missing_ok=True)
 
 
-def _keep_for_other_wheels(path: Path, new: BuildRecord) -> None:
-    """A build for other Pythons has the same record's name, and its wheels still need theirs."""
-    with suppress(UsageError):
-        others = {each.name for each in read_record(path).wheels} - {w.name for w in new.wheels}
-        if kept := sorted(name for name in others if path.with_name(name).is_file()):
-            path.replace(path.with_name(f"{kept[0].removesuffix('.whl')}.record.json"))
+def _taking_over(path: Path, new: BuildRecord) -> BuildRecord:
+    """Keep what the record that is about to be replaced knows, and the new one does not."""
+    old = (before := read_record(path)).wheels
+    # A build for other Pythons has the same record's name, and its wheels still need theirs.
+    others = {each.name for each in old} - {each.name for each in new.wheels}
+    if kept := sorted(name for name in others if path.with_name(name).is_file()):
+        rest = before.model_copy(update={"wheels": tuple(w for w in old if w.name in kept)})
+        _write(rest, path.with_name(f"{kept[0].removesuffix('.whl')}.record.json"))
+    tested = {each.sha256: each.smoke for each in old}
+    wheels = tuple(_tested(each, tested.get(each.sha256, ()), each.smoke) for each in new.wheels)
+    return new.model_copy(update={"wheels": wheels})
+
+
+def _tested(
+    wheel: WheelRecord, old: Sequence[SmokeResult], new: Sequence[SmokeResult]
+) -> WheelRecord:
+    """A result stays unless the same test has been run again. Only `computed` undoes a failure."""
+
+    def stays(known: SmokeResult) -> bool:
+        test = known.test, known.python, known.backend
+        again = [each for each in new if (each.test, each.python, each.backend) == test]
+        if known.result == "failed":
+            return all(each.result not in {"computed", "failed"} for each in again)
+        if known.result == "computed":
+            return all(each.device != known.device for each in again)
+        return all(each.result == "not run" != known.result for each in again)
+
+    return wheel.model_copy(update={"smoke": (*new, *filter(stays, old))})
+
+
+def _write(record: BuildRecord, path: Path) -> None:
+    write_atomically(path, f"{redact(record.model_dump_json(indent=1))}\n".encode())
 
 
 def with_log_beside(record: BuildRecord, output: Path) -> BuildRecord:
@@ -69,25 +96,10 @@ def record_file_of(wheel: Path) -> Path:
 
 
 def add_results(wheel: Path, results: Sequence[SmokeResult]) -> None:
-    """Add later smoke tests to a wheel's record. Each replaces an earlier run of the same test."""
-
-    def same(smoke: SmokeResult) -> tuple[object, ...]:
-        return smoke.test, smoke.python, smoke.backend, smoke.device
-
+    """Add later smoke tests to a wheel's record."""
     record = read_record(path := record_file_of(wheel))
-    new = [each for each in results if each.result != "not run"]
-    # A failure may name no device, and gives way to a success on any.
-    replaced = {same(each) for each in new}
-    repaired = {same(each)[:3] for each in new if each.result == "computed"}
-
-    def updated(known: WheelRecord) -> WheelRecord:
-        old = (each for each in known.smoke if same(each) not in replaced)
-        kept = (each for each in old if each.device or same(each)[:3] not in repaired)
-        return known.model_copy(update={"smoke": (*kept, *new)})
-
-    wheels = tuple(updated(each) if each.name == wheel.name else each for each in record.wheels)
-    text = redact(record.model_copy(update={"wheels": wheels}).model_dump_json(indent=1))
-    write_atomically(path, f"{text}\n".encode())
+    wheels = (_tested(w, w.smoke, results) if w.name == wheel.name else w for w in record.wheels)
+    _write(record.model_copy(update={"wheels": tuple(wheels)}), path)
 
 
 def read_record(path: Path) -> BuildRecord:

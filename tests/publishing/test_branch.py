@@ -76,3 +76,13 @@ async def test_a_wheel_that_is_too_large_for_a_branch_is_refused(built, remote):
     options = gpuwheel.Config.for_publishing(pages="gh-pages", pages_remote=str(remote))
     with pytest.raises(gpuwheel.UsageError, match="more than 100 MiB"):
         await gpuwheel.publish([wheel], options)
+
+
+def test_a_branch_and_a_remote_are_taken_by_their_usual_names_or_refused(cli, built, remote):
+    git(cli.cwd, "init", "--quiet")
+    git(cli.cwd, "remote", "add", "site", str(remote))
+    publish = ("publish", built(), "--pages-remote", "site", "--pages")
+    assert cli.run(*publish, "origin/gh-pages").returncode == 2
+    assert cli.run(*publish, "gh-pages", "--pages-folder", ".git/whl").returncode == 2
+    assert cli.run(*publish, "refs/heads/gh-pages").returncode == 0
+    assert (git(remote, "branch"), wheels_in(remote)) == ("gh-pages", ["1.0+vulkan"])

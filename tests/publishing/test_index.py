@@ -184,3 +184,23 @@ def test_bad_input_is_refused_and_writes_nothing(cli, built, arguments, message)
     result = cli.run("index", *arguments, "-o", "whl")
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
     assert not (cli.cwd / "whl").exists()
+
+
+async def test_a_wheel_changes_its_place_only_on_request_and_a_damaged_copy_is_mended(
+    built, tmp_path
+):
+    wheel, folder, link = built(), tmp_path / "whl", "https://host.invalid/files"
+    (wheel.parent / f"._{wheel.name}").touch()
+
+    async def place(**options):
+        (done,) = (await gpuwheel.index([wheel.parent], folder, **options)).files
+        return done.action, [each.read_bytes() for each in folder.glob("files/*/*.whl")]
+
+    await place()
+    next(folder.glob("files/*/*.whl")).write_bytes(bytes(wheel.stat().st_size))
+    assert await place(link=link) == ("present", [wheel.read_bytes()])
+    assert await place(link=link, replace=True) == ("replaced", [])
+    assert await place() == ("present", [])
+    assert await place(replace=True) == ("replaced", [wheel.read_bytes()])
+    with pytest.raises(gpuwheel.UsageError, match="two files called"):
+        await gpuwheel.index([wheel, built(folder="b", files={"a": b""})], folder, replace=True)

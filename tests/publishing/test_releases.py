@@ -179,14 +179,15 @@ async def test_an_asset_that_appears_meanwhile_is_compared_after_the_422(
 @pytest.mark.parametrize("digests", [True, False])
 async def test_other_bytes_are_replaced_only_on_request(publish, built, github, digests):
     github.digests, old = digests, built().read_bytes()
-    await publish()
+    await publish(index="whl")
     github.requests.clear()
-    changed, new = built(files={"more": b""}), built("1.0", "cu126")
+    changed, new = built(metadata="Requires-Dist: more\n"), built("1.0", "cu126")
     with pytest.raises(UsageError, match="has another file called"):
         await publish()
     assert (github.changes, github.files("v1.0")[changed.name]) == ([], old)
     assert await publish(replace=True) == {changed.name: "replaced", new.name: "added"}
     digest = hashlib.sha256(changed.read_bytes()).hexdigest()
+    assert b"more" in github.files("v1.0")[f"{changed.name}.metadata"]
     assert digest.encode() in github.files("v1.0")["SHA256SUMS"]
 
 
@@ -237,6 +238,7 @@ async def test_what_must_not_be_published_stops_all_of_it_before_any_upload(
     record = built(folder="partly").with_suffix(".record.json")
     record.write_text(record.read_text().replace('"passed"', '"interrupted"'))
     await refused("has not passed", "partly")
+    await refused("has not passed", *record.parent.iterdir())
 
 
 @pytest.mark.parametrize(

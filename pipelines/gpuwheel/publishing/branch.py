@@ -45,10 +45,16 @@ class Branch:
         """Take the repository from `remote`, else from `github`, else from this checkout."""
         if not shutil.which("git"):
             raise UsageError("A Pages branch needs git, which is not installed.", "Install git.")
+        name = name.removeprefix("refs/heads/")
+        if name.startswith(("refs/", "origin/")):
+            raise UsageError(f"'{name}' is not a branch's own name.", "Write it as in gh-pages.")
+        if ".git" in folder.lower().split("/"):
+            raise UsageError(f"git keeps no folder called {folder}.", "Choose another.")
         if (await _git(None, "check-ref-format", "--branch", name, check=False)) is None:
             raise UsageError(f"git cannot have a branch called {name!r}.", "Correct --pages.")
         remote = remote or (github and remote_of(github))
-        if not (remote := remote or await _git(None, "remote", "get-url", "origin", check=False)):
+        named = await _git(None, "remote", "get-url", "--", remote or "origin", check=False)
+        if not (remote := named or remote):
             raise UsageError(
                 "Nothing says which repository has the Pages branch.",
                 "Add --github OWNER/NAME or --pages-remote URL.",

@@ -73,12 +73,13 @@ def find_files(given: Sequence[str | Path], *, sdists: bool) -> list[Path]:
     endings, found = (".whl", ".tar.gz") if sdists else (".whl",), []
     for path in (Path(each).expanduser() for each in given):
         if path.is_dir():
-            if not any(path.glob("*.whl")):
+            # macOS leaves a hidden ._NAME beside each file on another system's disk.
+            if not any(path.glob("[!.]*.whl")):
                 raise UsageError(f"The folder {path} has no wheel.", "Name the one that has them.")
-            found += sorted(each for each in path.iterdir() if each.name.endswith(endings))
+            found += sorted(each for each in path.glob("[!.]*") if each.name.endswith(endings))
         elif path.is_file():
-            # dist/* brings the records, and for an index the sdists, along.
-            found += [] if path.name.endswith(_beside(sdists)) else [path]
+            # dist/* brings the folder's other files along.
+            found += [path] if len(given) == 1 or path.name.endswith(endings) else []
         # Windows's shells leave a pattern to the program.
         elif "*" in path.name and (matches := sorted(path.parent.glob(path.name))):
             found += find_files(matches, sdists=sdists)
@@ -111,11 +112,12 @@ def read_distributions(
 
 def records_in(folder: Path) -> list[BuildRecord]:
     """Return the build records in a folder."""
-    return [read_record(path) for path in sorted(folder.glob("*.record.json"))]
+    return [read_record(path) for path in sorted(folder.iterdir()) if is_record(path)]
 
 
-def _beside(sdists: bool) -> tuple[str, ...]:
-    return (".record.json", ".record.log", *([] if sdists else [".tar.gz"]))
+def is_record(path: Path) -> bool:
+    """Tell a build record by its name."""
+    return path.is_file() and path.match("[!.]*.record.json")
 
 
 def _sdist(path: Path) -> Distribution:

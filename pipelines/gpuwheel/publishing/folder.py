@@ -1,5 +1,6 @@
 """Adds wheels to the index in a folder, so that a reader always finds it whole."""
 
+import filecmp
 import hashlib
 import shutil
 from collections.abc import Iterable, Sequence
@@ -19,6 +20,7 @@ from gpuwheel.publishing.results import Published, action_for
 
 #: A wheel, and what the index is to say of it.
 Addition = tuple[BuiltWheel, Listed]
+_PLACE = ["url", "metadata_sha256"]
 
 
 def update_index(
@@ -59,13 +61,15 @@ def _merged(
     wheels, done = {(each.backend, each.name): each for each in old.wheels}, []
     for _, new in additions:
         known, where = wheels.get((new.backend, new.name)), f"{label.rstrip('/')}/{new.backend}"
+        if sum((new.backend, new.name) == (e.backend, e.name) for _, e in additions) > 1:
+            raise UsageError(f"{where} would get two files called {new.name}.", "Give one of them.")
         theirs = known.sha256 if known else None
         action = action_for(new.name, new.sha256, theirs, where, replace=replace)
         if known and action == "present":
-            # Without its record or its address, the same wheel tells less than is known.
-            keep = ([] if new.smoke else ["smoke", "cpu"]) + (
-                ["url", "metadata_sha256"] if new.url in {None, known.url} and known.url else []
-            )
+            # A wheel moves only on request. Without its record, it tells less than is known.
+            moves = replace and new.url != known.url
+            action = "replaced" if moves else action
+            keep = ([] if new.smoke else ["smoke", "cpu"]) + ([] if moves else _PLACE)
             new = new.model_copy(update={name: getattr(known, name) for name in keep})
         wheels[new.backend, new.name] = new
         done.append(Published(destination=where, name=new.name, action=action))
@@ -103,7 +107,7 @@ def _write(folder: Path, additions: Sequence[Addition], texts: dict[str, str]) -
 
 def _copy(wheel: BuiltWheel, destination: Path) -> None:
     write_atomically(destination.with_name(f"{wheel.name}.metadata"), wheel.metadata)
-    if destination.exists() and destination.stat().st_size == wheel.size:
+    if destination.exists() and filecmp.cmp(wheel.path, destination, shallow=False):
         return
     with temporary_file(destination.parent) as (stream, partial):
         stream.close()

@@ -14,11 +14,11 @@ from gpuwheel.config_values import public_url
 from gpuwheel.engines.download import client
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.job import Reporter
-from gpuwheel.output import require_writable
+from gpuwheel.output import read_record, require_writable
 from gpuwheel.publishing import releases
 from gpuwheel.publishing.branch import Branch, remote_of
 from gpuwheel.publishing.catalogue import listing
-from gpuwheel.publishing.distributions import BuiltWheel, find_files, read_distributions, records_in
+from gpuwheel.publishing.distributions import BuiltWheel, find_files, is_record, read_distributions
 from gpuwheel.publishing.folder import Addition, update_index
 from gpuwheel.publishing.github import TOKEN_VARIABLES, Asset, GitHub, token
 from gpuwheel.publishing.pypi import Server
@@ -72,7 +72,7 @@ async def publish(
     if to.github and not (token() or dry_run):
         raise UsageError("A release needs a token.", f"Set {' or '.join(TOKEN_VARIABLES)}.")
     paths = find_files(given, sdists=True)
-    _require_no_failure([path for each in given if (path := Path(each).expanduser()).is_dir()])
+    _require_no_failure([Path(each).expanduser() for each in given])
     wheels, sdists = await run_sync(read_distributions, paths, backends, abandon_on_cancel=True)
     for wheel in wheels:
         _require_passed(wheel, config.check, allow_untested)
@@ -116,6 +116,8 @@ async def publish(
                 if server and planned.action == "added":
                     activity.notice(f"uploading {file.name} to {server.name}")
                     await server.upload(file)
+            if not indexes.wanted and any(each.action == "replaced" for each in done):
+                notes.append("An index that lists a replaced wheel needs it too, with --replace.")
             done += await indexes.update(additions, dry=False)
     return Publication(files=tuple(done), releases=tuple(pages), notes=tuple(filter(None, notes)))
 
@@ -170,12 +172,14 @@ def _renamed(wheel: BuiltWheel, asset: Asset) -> str | None:
     return f"GitHub renamed {wheel.name} to {asset.name}, so an index keeps a copy of its own."
 
 
-def _require_no_failure(folders: Sequence[Path]) -> None:
-    for folder in folders:
-        for record in (each for each in records_in(folder) if each.status != "passed"):
+def _require_no_failure(given: Sequence[Path]) -> None:
+    """Look at the records in the named folders, and at those that dist/* has named."""
+    files = (f for each in given for f in (sorted(each.iterdir()) if each.is_dir() else [each]))
+    for file in (each for each in files if is_record(each)):
+        if (record := read_record(file)).status != "passed":
             target = f"{record.target.package} for {record.target.backend}"
             raise GpuwheelError(
-                f"The build of {target} has not passed, says {folder / record.file_name}.",
+                f"The build of {target} has not passed, says {file}.",
                 "Nothing was uploaded. To publish the other wheels, name them: dist/*.whl",
             )
 

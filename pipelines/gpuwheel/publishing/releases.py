@@ -111,10 +111,11 @@ async def publish_release(
     """
     release = plan.release or await _create(github, plan, to.commit)
     uploads = list(plan.uploads)
-    if to.index or to.pages:
-        uploads += [Upload.of(f"{each.name}.metadata", each.metadata) for each in plan.wheels]
     if not release.immutable:
         assets = await github.assets(release)
+        for extra in (Upload.of(f"{each.name}.metadata", each.metadata) for each in plan.wheels):
+            is_there = any(each.given_name == extra.name for each in assets)
+            uploads += [extra] if to.index or to.pages or is_there else []
         for upload in uploads:
             with reporter.activity(plan.tag, "upload", upload.name) as activity:
                 if upload.action != "present" and isinstance(upload.content, Path):

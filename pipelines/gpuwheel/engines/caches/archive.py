@@ -12,16 +12,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Annotated, Literal, Self
+from typing import IO, Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
+from gpuwheel.engines.archives import MAX_DEPTH
 from gpuwheel.engines.caches.steps import notes, remember_step
 from gpuwheel.engines.store import EPOCH, Entry, Store, list_folder, temporary_file
 from gpuwheel.engines.values import Sha256
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.frozen import Frozen
 
+T = TypeVar("T")
 CONTENTS = "gpuwheel-cache.json"
 MAX_CONTENTS_BYTES = 512 << 20
 #: A result that took this long is carried on even if the builds here have had no use for it.
@@ -33,9 +35,20 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, Runti
 
 
 def _inside(path: str) -> str:
-    if {"", ".", ".."} & set(path.split("/")) or "\0" in path:
+    names = path.encode().split(b"/")
+    if {b"", b".", b".."} & set(names) or "\0" in path:
         raise ValueError("a path leaves its folder")
+    if len(names) > MAX_DEPTH or len(path.encode()) > 2048 or max(map(len, names)) > 255:
+        raise ValueError("a path is too long")
     return path
+
+
+def _tree(files: dict[str, T]) -> dict[str, T]:
+    for path in files:
+        while path := posixpath.dirname(path):
+            if path in files:
+                raise ValueError("a path is both a folder and a file")
+    return files
 
 
 _Path = Annotated[str, AfterValidator(_inside)]
@@ -45,15 +58,7 @@ _Time = Annotated[float, Field(ge=0, le=1e10)]
 class _Result(Frozen):
     seconds: _Time
     used: _Time
-    files: dict[_Path, Entry]
-
-    @model_validator(mode="after")
-    def _is_a_tree(self) -> Self:
-        for path in self.files:
-            while path := posixpath.dirname(path):
-                if path in self.files:
-                    raise ValueError("a path is both a folder and a file")
-        return self
+    files: Annotated[dict[_Path, Entry], AfterValidator(_tree)]
 
 
 class _File(Frozen):
@@ -66,7 +71,7 @@ class _Contents(Frozen):
     cache_archive_version: Literal[1]
     results: dict[Sha256, _Result]
     #: By their paths below `volumes`.
-    files: dict[_Path, _File]
+    files: Annotated[dict[_Path, _File], AfterValidator(_tree)]
 
 
 class Transfer(Frozen):
@@ -141,7 +146,9 @@ def _candidates(store: Store) -> Iterator[tuple[float, str, _Result | None]]:
     for note in notes(store):
         is_wanted = note.used >= imported or note.seconds >= _COSTLY_SECONDS
         if is_wanted and (files := store.recall_manifest(note.key, use=False)) is not None:
-            yield note.used, note.key, _Result(seconds=note.seconds, used=note.used, files=files)
+            with suppress(ValueError):  # No import would take its paths.
+                result = _Result(seconds=note.seconds, used=note.used, files=files)
+                yield note.used, note.key, result
     for name in list_folder(store.root / "volumes"):
         with suppress(FileNotFoundError):
             if not (path := store.root / "volumes" / name).is_symlink():
