@@ -51,22 +51,27 @@ def store(tmp_path):
     return store
 
 
-def test_a_new_runner_compiles_nothing_after_an_edit_to_python(cli, saxpy, cold_cache, tmp_path):
+@pytest.mark.parametrize("bare", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_new_runner_compiles_nothing_after_an_edit_to_python(
+    cli, saxpy, cold_cache, tmp_path, bare
+):
     first, archive = {"GPUWHEEL_CACHE_DIR": cold_cache()}, saxpy / "gpuwheel-cache.zip"
     built = cli.build(saxpy, "-b", "vulkan", **first)
     assert cli.run("cache", "export", archive, **first).returncode == 0
     assert archive.stat().st_size < 10e6
 
     runner = Cli(shutil.copytree(saxpy, tmp_path / "new runner"))
-    second = {"GPUWHEEL_CACHE_DIR": cold_cache(toolchains=False)}
+    second = {"GPUWHEEL_CACHE_DIR": cold_cache(toolchains=not bare)}
     assert runner.run("cache", "import", archive.name, **second).returncode == 0
     same = runner.build("-b", "vulkan", **second)
-    assert [same.stage(name)["cached"] for name in ("toolchain", "repair")] == [False, True]
+    assert [same.stage(name)["cached"] for name in ("toolchain", "repair")] == [not bare, True]
     assert same.stage("wheel")["steps"][-1]["cached"]
     assert same.record["wheels"][0]["sha256"] == built.record["wheels"][0]["sha256"]
     replace_in(runner.cwd / "saxpy/__init__.py", "whichever", "any")
     assert compiles(runner.build("-b", "vulkan", **second)) == {"hits": 3, "misses": 0}
 
+    if not bare:
+        return  # Its toolchains are the other tests' too.
     # Whatever is pruned, the next build makes again.
     pruned = json.loads(runner.run("cache", "prune", "--max-size=1GB", "--json", **second).stdout)
     assert pruned["total"] <= 1e9 < pruned["total"] + pruned["freed"]
@@ -194,7 +199,7 @@ def test_an_unclear_deadline_is_refused(text):
 
 
 def test_a_build_that_meets_its_deadline_goes_on_where_it_stopped(cli, saxpy):
-    cli.build(saxpy, "-b", "cpu")
+    cli.run("shell", saxpy, "-b", "cpu", "--stage", "wheel")  # It fetches all that is needed.
     replace_in(saxpy / "src/cpu.cpp", "#include", f"char edit_{uuid.uuid4().hex};\n#include")
     slow = "add_custom_command(TARGET saxpy POST_BUILD COMMAND sleep 600)\n"
     whole = (saxpy / "CMakeLists.txt").read_text()

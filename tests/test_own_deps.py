@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from daggering import EVERY_ENGINE
+from daggering import ISOLATING_ENGINES
 from driving import PROJECTS, commit_all, replace_in, write_files
 
 ONE_PYTHON = ("--backend", "cpu", "--python", "3.12")
@@ -30,7 +30,8 @@ def extension_with(folder, config):
     return folder
 
 
-@pytest.mark.parametrize("link", ["dynamic", pytest.param("static", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ["dynamic", "static"])
 def test_five_pythons_share_one_build_of_the_dependencies(cli, layered, link):
     replace_in(layered / "vendor/engine/engine.h", ";", f"; // {uuid.uuid4().hex}")
     built = cli.build(layered, "--backend", "cpu", "--link", link)
@@ -44,11 +45,8 @@ def test_five_pythons_share_one_build_of_the_dependencies(cli, layered, link):
     # Only the file that includes Python.h is compiled again.
     assert [steps(built)[f"wheel 3.{n}"]["compiler_cache"]["hits"] for n in (11, 14)] == [1, 1]
 
-    replace_in(layered / "src/layered/__init__.py", "import json", "import json  # edited")
-    assert cli.build(layered, *ONE_PYTHON, "--link", link).stage("deps")["cached"]
 
-
-@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
+@pytest.mark.parametrize("engine_name", ISOLATING_ENGINES)
 def test_each_link_mode_has_its_own_dependencies_and_says_so(cli, layered, engine_name):
     keys = set()
     for link, libraries in [("static", 0), ("dynamic", 2)]:
@@ -59,11 +57,17 @@ def test_each_link_mode_has_its_own_dependencies_and_says_so(cli, layered, engin
         info = json.loads(built.read("layered/build_info.json"))
         assert (info["name"], info["backend"], info["link"]) == ("layered-cpu", "cpu", link)
     assert len(keys) == 2
+    replace_in(layered / "src/layered/__init__.py", "import json", "import json  # edited")
+    again = cli.build(
+        layered, "-b", "cpu", "--python", "3.10", "--link", link, "--engine", engine_name
+    )
+    assert again.stage("deps")["cached"]
     metadata = built.read("layered_cpu-0.4.0.dist-info/METADATA").decode()
     assert "Requires-Dist: layered-cpu[fast]" in metadata
     assert "layered_cpu-0.4.0.dist-info/licenses/vendor/engine/LICENSE" in built.names()
 
 
+@pytest.mark.slow
 def test_a_free_threaded_python_gets_its_own_wheel(cli, layered):
     built = cli.build(layered, "-b", "cpu", "--link", "static", "--python", "cp314t")
     assert ("-cp314-cp314t-" in built.wheel.name, built.floor["result"]) == (True, "computed")

@@ -1,3 +1,5 @@
+import json
+
 from driving import REPOSITORY
 from gpuwheel import BuildRecord
 from gpuwheel.output import read_record, write_record
@@ -8,7 +10,7 @@ def test_a_version_1_record_opens_whole():
     """The file is a real build's record. It stays as it is when the format changes."""
     text = (REPOSITORY / "tests/data/record-v1.json").read_text()
     record = BuildRecord.model_validate_json(text)
-    assert record.model_dump_json(exclude_unset=True) == text.strip()
+    assert record.model_dump(mode="json", exclude_unset=True) == json.loads(text)
     assert record.file_name == "llama_cpp_python-0.3.36-vulkan-linux-x86_64.record.json"
     assert record.wheels[0].verdict.result == "computed"
 

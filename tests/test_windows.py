@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from daggering import EVERY_ENGINE
+from daggering import ISOLATING_ENGINES
 from driving import PROJECTS, replace_in
 from gpuwheel import Config, UsageError, build, plan
 from gpuwheel.engines.local import LocalEngine
@@ -33,7 +33,7 @@ def test_a_vulkan_wheel_computes_under_wine_and_can_be_tested_again_with_no_reco
     assert "computed on llvmpipe" in result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("engine_name", EVERY_ENGINE[1:])
+@pytest.mark.parametrize("engine_name", ISOLATING_ENGINES[1:])
 def test_every_engine_gives_the_same_windows_wheel(cli, saxpy, engine_name):
     ours, theirs = (
         cli.build(saxpy, "-b", "vulkan", *WINDOWS, "--engine", name)

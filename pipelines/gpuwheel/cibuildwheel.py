@@ -136,7 +136,8 @@ def _floor(image: str) -> Iterator[tuple[str, Any]]:
 def _test_command(value: str | list[str]) -> Iterator[tuple[str, Any]]:
     text = " && ".join([value] if isinstance(value, str) else value).strip()
     # The files that the command names are at their paths in the project anyway.
-    text = re.sub(r"^cd +\{(?:project|package)\} *(?:&&|;) *", "", text)
+    plain = re.sub(r"^cd +\{(?:project|package)\} *(?:&&|;) *", "", text)
+    text = text if _SHELL_SYNTAX.search(plain) else plain
     command = re.sub(r"\{(?:project|package)\}(?!/)", ".", text)
     command = _PLACE.sub("", command)
     if not _SHELL_SYNTAX.search(command):

@@ -6,23 +6,20 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuwheel.backends import find_backend
-from gpuwheel.config import Config
-from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.store import Store
-from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.extra_packages import with_packages
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.ggml.toolkits import backend_cmake, require_plugins, takes_software_device
 from gpuwheel.ggml.vocabulary import require_known
-from gpuwheel.locks import Lock, load_lock
+from gpuwheel.locks import load_lock
 from gpuwheel.parts import Part
 from gpuwheel.platforms import Platform
 from gpuwheel.pythons import DEFAULT_PYTHON, allowed_pythons, choose_pythons
 from gpuwheel.selection import Choice, Locks
 from gpuwheel.sources import Fetcher
 from gpuwheel.target import Target, cmake_defines, environments
-from gpuwheel.toolkits import Toolkit, plan_toolkit, without_architectures
+from gpuwheel.toolkits import plan_toolkit, without_architectures
 
 
 async def plan_target(
@@ -59,12 +56,18 @@ async def plan_target(
     tag = platform.floors[config.floor]
     require_floor(choices, config.floor, platform)
 
+    # A toolkit that this ggml refuses is not worth locking, so that is said first.
+    cmake = {c: await backend_cmake(engine, files, found, c) if found else "" for c in choices}
     locked = {each.backend: locks.get(each) for each in choices}
     first = locked[choices[0].backend] = await with_packages(
         *(locked[choices[0].backend], config.toolchain_packages),
         *(platform.glibc(tag), Store(fetcher.cache)),
     )
-    toolkits = [await _toolkit(engine, files, found, c, locked[c.backend], config) for c in choices]
+    toolkits = [plan_toolkit(each, locked[each.backend], config, cmake[each]) for each in choices]
+    if found:
+        takes = [await takes_software_device(engine, files, found, each) for each in choices]
+        pairs = zip(toolkits, takes, strict=True)
+        toolkits = [each.model_copy(update={"software_device": it}) for each, it in pairs]
     ggml, own = cmake_defines(project.name, found, toolkits, platform, config, defines)
     needed = environments(
         platform, locked, [*pythons, *([DEFAULT_PYTHON] if config.deps.command else [])], tag
@@ -104,19 +107,3 @@ def require_floor(choices: Sequence[Choice], floor: str, platform: Platform) -> 
                 "Set that floor only for the backends that allow it, as in [when.cpu]:"
                 " cpu, vulkan, and cuda up to 12.6.",
             )
-
-
-async def _toolkit(
-    engine: Engine,
-    files: Tree,
-    ggml: Ggml | None,
-    choice: Choice,
-    lock: Lock | None,
-    config: Config,
-) -> Toolkit:
-    if not ggml:
-        return plan_toolkit(choice, lock, config, "")
-    cmake = await backend_cmake(engine, files, ggml, choice)
-    software = await takes_software_device(engine, files, ggml, choice)
-    planned = plan_toolkit(choice, lock, config, cmake)
-    return planned.model_copy(update={"software_device": software})
