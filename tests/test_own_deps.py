@@ -43,7 +43,7 @@ def test_five_pythons_share_one_build_of_the_dependencies(cli, layered, link):
     assert {each["smoke"][0]["result"] for each in wheels} == {"computed"}
     assert [step["cached"] for step in built.stage("deps")["steps"]] == [False]
     # Only the file that includes Python.h is compiled again.
-    assert [steps(built)[f"wheel 3.{n}"]["compiler_cache"]["hits"] for n in (11, 14)] == [1, 1]
+    assert all(steps(built)[f"wheel 3.{n}"]["compiler_cache"]["hits"] for n in (11, 12, 13, 14))
 
 
 @pytest.mark.parametrize("engine_name", ISOLATING_ENGINES)
