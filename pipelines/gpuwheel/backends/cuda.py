@@ -87,7 +87,8 @@ class Cuda(Backend):
             dotted = re.sub(r"(\d[af]?)$", r".\1", number)
             for_torch[dotted] = for_torch.get(dotted, dotted) + "+PTX" * (kind == "compute")
         return {
-            "CUDAARCHS": _for_cmake(architectures),
+            # CMake reads the first, and build scripts often the second.
+            **dict.fromkeys(("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"), _for_cmake(architectures)),
             "TORCH_CUDA_ARCH_LIST": ";".join(for_torch.values()),
         }
 
