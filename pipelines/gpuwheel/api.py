@@ -68,10 +68,8 @@ async def build(
     which is seconds or a text such as `5h30m`.
     """
     end = deadline_after(deadline)
-    async with _planned(source, options, config_file, engine, output, reporter, end) as (
-        opened,
-        made,
-    ):
+    planned = _planned(source, options, config_file, engine, output, reporter, end)
+    async with planned as (opened, made):
         _require_builders(made, opened)
         require_writable(output, "output folder", "Choose another with --output.")
         return await build_plan(

@@ -77,10 +77,10 @@ class UnpackedWheel:
         )
         return [canonicalize_name(re.split(r"[^\w.-]", each)[0]) for each in lines]
 
-    def set_platform(self, *platforms: str) -> None:
+    def set_platform(self, platform: str, *more: str) -> None:
         """Give every tag these platforms."""
         starts = {tag.rpartition("-")[0] for tag in self._header("WHEEL", "Tag")}
-        tags = {f"{start}-{platform}" for start in starts for platform in platforms}
+        tags = {f"{start}-{each}" for start in starts for each in (platform, *more)}
         self._set_header("WHEEL", "Tag", sorted(tags))
         self._set_header("WHEEL", "Root-Is-Purelib", ["false"])
 
