@@ -117,6 +117,10 @@ def test_every_engine_gives_the_bytes_of_the_local_one(cli, saxpy, engine_name):
 
 
 def test_a_runtime_from_the_toolchain_is_bundled_with_its_licence(cli, saxpy):
+    # A program of the project's needs it too, through its library.
+    (saxpy / "main.cpp").write_text('extern "C" bool saxpy();\nint main() { return saxpy(); }\n')
+    program = "add_executable(main main.cpp)\ntarget_link_libraries(main saxpy)\n"
+    replace_in(saxpy / "CMakeLists.txt", "install(TARGETS l", f"{program}install(TARGETS l")
     built = cli.build(saxpy, "--backend", "cpu", "-DSAXPY_OPENMP=ON")
     assert built.floor["result"] == "computed"
     assert any(name.startswith("saxpy.libs/libgomp-") for name in built.names())

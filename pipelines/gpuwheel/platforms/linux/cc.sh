@@ -43,6 +43,8 @@ elif [ $job = link ]; then
     set -- "-B$overrides/" "-L$overrides" -Wl,--exclude-libs,libstdc++.a -Wl,--gc-sections "$@"
     # CMake writes a library's folder into the RPATH, unless the compiler searches it anyway.
     set -- "$@" ${GPUWHEEL_MOUNT_SDK:+"-L$GPUWHEEL_MOUNT_SDK/lib"}
+    # For a program, the linker also wants what its libraries need, such as libgomp.
+    set -- "$@" "-Wl,-rpath-link,${GPUWHEEL_MOUNT_SDK:+$GPUWHEEL_MOUNT_SDK/lib:}$GPUWHEEL_MOUNT_TOOLCHAIN/lib"
 fi
 
 # The host engine's paths differ from machine to machine, and must not reach __FILE__.
