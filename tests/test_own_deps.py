@@ -73,6 +73,13 @@ def test_a_free_threaded_python_gets_its_own_wheel(cli, layered):
     assert ("-cp314-cp314t-" in built.wheel.name, built.floor["result"]) == (True, "computed")
 
 
+def test_the_command_can_build_a_static_dependency_in_the_dynamic_mode(cli, layered):
+    replace_in(layered / "scripts/deps.py", '"dynamic"', '"never"')
+    result = cli.run("build", layered, *ONE_PYTHON, "--link", "dynamic", "--verbose")
+    assert "thirdparty/lib/libengine.a" in result.stderr
+    assert "repair.include names libengine-plugin.so" in result.stderr
+
+
 def test_pinned_sources_reach_the_command_without_the_network(cli, server, tmp_path):
     write_files(tmp_path / "upstream", {"six.h": "#define SIX 6\n"})
     commit = commit_all(tmp_path / "upstream")

@@ -12,11 +12,13 @@ CMAKE_FILES = Path(__file__).parent / "cmake"
 _LINK_MODES = {"dynamic": {"BUILD_SHARED_LIBS": "ON"}, "static": {"BUILD_SHARED_LIBS": "OFF"}}
 
 
-def prepare_cmake(defines: Mapping[str, str], ggml_hooks: Sequence[str] = ()) -> None:
+def prepare_cmake(
+    defines: Mapping[str, str], ggml_hooks: Sequence[str] = (), *, own_linking: bool = False
+) -> None:
     """Make every CMake that this step starts use `defines`, and run the hooks inside ggml.
 
     A toolchain file in the environment reaches CMake through any build backend, and needs no
-    quoting on the way.
+    quoting on the way. With `own_linking`, a `-D` on CMake's command line beats the link mode.
     """
     # A toolchain file, like `-D`, still loses to a project's `set(... FORCE)`. So ggml's
     # options are set again on the way into ggml.
@@ -37,10 +39,13 @@ def prepare_cmake(defines: Mapping[str, str], ggml_hooks: Sequence[str] = ()) ->
         hooks = [again, *(CMAKE_FILES / hook for hook in ggml_hooks)]
         settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(map(str, hooks))
     toolchain = mount("tmp") / "toolchain.cmake"
+    weak = {"BUILD_SHARED_LIBS"}.difference(defines) if own_linking else set()
     lines = ['include("$ENV{GPUWHEEL_CMAKE_PLATFORM}")\n'] * (
         "GPUWHEEL_CMAKE_PLATFORM" in os.environ
     )
-    toolchain.write_text("".join([*lines, *(_cached(*each) for each in settings.items())]))
+    toolchain.write_text(
+        "".join([*lines, *(_cached(n, v, force=n not in weak) for n, v in settings.items())])
+    )
     os.environ["CMAKE_TOOLCHAIN_FILE"] = str(toolchain)
     os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = os.environ["GPUWHEEL_JOBS"]
 
@@ -53,7 +58,7 @@ def compiler_cache_counts() -> dict[str, int]:
     return {"hits": hits, "misses": counts["cache_miss"]}
 
 
-def _cached(name: str, value: str) -> str:
+def _cached(name: str, value: str, *, force: bool = True) -> str:
     # A bracket argument is taken as it stands, up to a fence that the value cannot hold.
     fence = "=" * (value.count("=") + 1)
-    return f'set({name} [{fence}[\n{value}]{fence}] CACHE STRING "" FORCE)\n'
+    return f'set({name} [{fence}[\n{value}]{fence}] CACHE STRING ""{" FORCE" * force})\n'

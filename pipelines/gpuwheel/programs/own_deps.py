@@ -17,7 +17,8 @@ class Request(TypedDict):
 
 def main(request: Request) -> None:
     """Leave the outputs in `out/outputs`, at the paths that they have in the source."""
-    enter_project(request["surroundings"])
+    # A script may build one dependency shared and the next static.
+    enter_project(request["surroundings"], own_linking=True)
     if certificates := os.environ.get("SSL_CERT_FILE"):
         os.environ.update(GIT_SSL_CAINFO=certificates, CURL_CA_BUNDLE=certificates)
     # In the whole source these folders may be there, while `deps.inputs` has no file of theirs.

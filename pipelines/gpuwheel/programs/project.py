@@ -22,7 +22,9 @@ class Surroundings(TypedDict):
     sources: list[str]
 
 
-def enter_project(request: Surroundings, ggml_hooks: Sequence[str] = ()) -> Path:
+def enter_project(
+    request: Surroundings, ggml_hooks: Sequence[str] = (), *, own_linking: bool = False
+) -> Path:
     """Set this process's variables, and return the Python that has the requirements."""
     python = create_venv(mount("build") / "venv")
     os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
@@ -41,7 +43,7 @@ def enter_project(request: Surroundings, ggml_hooks: Sequence[str] = ()) -> Path
         for path in request["sources"]
         if (mount("src") / path).is_dir() and _is_cmake_name(PurePosixPath(path).name)
     }
-    prepare_cmake(fetched | request["defines"], ggml_hooks)
+    prepare_cmake(fetched | request["defines"], ggml_hooks, own_linking=own_linking)
     os.environ.update(expanded(request["environment"], os.environ, mount("src")))
     return python
 
