@@ -80,6 +80,17 @@ def test_the_command_can_build_a_static_dependency_in_the_dynamic_mode(cli, laye
     assert "repair.include names libengine-plugin.so" in result.stderr
 
 
+def test_a_bundled_library_finds_another_by_itself(cli, layered):
+    engine = layered / "vendor/engine"
+    replace_in(engine / "CMakeLists.txt", "PRIVATE ${CMAKE_DL", "PRIVATE gomp ${CMAKE_DL")
+    code = "int omp_get_max_threads(void);\nint threads(void) { return omp_get_max_threads(); }\n"
+    replace_in(engine / "engine.c", "#ifdef", f"{code}#ifdef")
+    replace_in(layered / "pyproject.toml", "when.dynamic.repair", "when.static.repair")
+    replace_in(engine / "CMakeLists.txt", "(BUILD_SHARED_LIBS)", "(FALSE)")
+    built = cli.build(layered, *ONE_PYTHON, "--link", "dynamic")
+    assert (built.floor["result"], sum(".libs/lib" in n for n in built.names())) == ("computed", 2)
+
+
 def test_pinned_sources_reach_the_command_without_the_network(cli, server, tmp_path):
     write_files(tmp_path / "upstream", {"six.h": "#define SIX 6\n"})
     commit = commit_all(tmp_path / "upstream")

@@ -80,6 +80,15 @@ def arrange(root: Path, private_suffix: str | None) -> None:
         _forward(path, real)
 
 
+def find_each_other(root: Path) -> None:
+    """Let a bundled library find those beside it. auditwheel leaves that to whatever loads it."""
+    for folder in root.glob("*.libs"):
+        for path, elf in find_elves(folder).items():
+            if "$ORIGIN" not in elf.search_path and any((folder / n).exists() for n in elf.needed):
+                search = ":".join([*elf.search_path, "$ORIGIN"])
+                run("patchelf", "--force-rpath", "--set-rpath", search, path)
+
+
 def lead_to(root: Path, added: Sequence[Path]) -> None:
     """Let every binary find the added libraries by name, as dlopen does."""
     for path, elf in find_elves(root).items() if added else ():

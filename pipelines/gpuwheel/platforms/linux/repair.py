@@ -10,7 +10,13 @@ from pathlib import Path
 from gpuwheel.checks.elf import find_elves, read_elf
 from gpuwheel.checks.libraries import is_left_out, may_provide
 from gpuwheel.checks.policy import outside_libraries, system_libraries
-from gpuwheel.platforms.linux.libraries import add_plugins, arrange, drop_install_prefix, lead_to
+from gpuwheel.platforms.linux.libraries import (
+    add_plugins,
+    arrange,
+    drop_install_prefix,
+    find_each_other,
+    lead_to,
+)
 from gpuwheel.platforms.linux.runtimes import provide_runtimes
 from gpuwheel.programs.additions import add_libraries
 from gpuwheel.programs.finishing import finish
@@ -47,6 +53,7 @@ def main(request: Request) -> None:
 
     (audited,) = (work / "audited").glob("*.whl")
     wheel = UnpackedWheel(audited, work / "repaired")
+    find_each_other(wheel.folder)
     left_out = sorted(n for n in outside - system if is_left_out(n, request["exclude"], required))
     bundled += [*provide_runtimes(wheel, runtimes, sources, left_out), *added.values()]
     lead_to(wheel.folder, list(added))
