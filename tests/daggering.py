@@ -17,5 +17,5 @@ IMAGE = os.environ.get("GPUWHEEL_TEST_IMAGE")
 EVERY_ENGINE = [
     pytest.param(name, marks=pytest.mark.dagger if name == "dagger" else ()) for name in ENGINES
 ]
-#: The same, where `host` would install a toolchain for one test: it then runs with the slow ones.
+#: The same, for a long test of which `host` runs only with the slow ones.
 ISOLATING_ENGINES = [EVERY_ENGINE[0], pytest.param("host", marks=pytest.mark.slow), EVERY_ENGINE[2]]

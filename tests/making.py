@@ -97,7 +97,7 @@ def write_wheel(
     with zipfile.ZipFile(folder / name, "w") as archive:
         for path, content in (files | (unrecorded or {})).items():
             if content is not None:
-                archive.writestr(path, content)
+                archive.writestr(zipfile.ZipInfo(path), content)  # With no time, so equal bytes.
     return folder / name
 
 

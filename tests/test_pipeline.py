@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from daggering import EVERY_ENGINE
+from daggering import EVERY_ENGINE, ISOLATING_ENGINES
 from driving import PROJECTS, commit_all, replace_in, snapshot, write_files
 from gpuwheel import BuildRecord
 from gpuwheel.checks.elf import read_elf
@@ -78,7 +78,7 @@ def test_a_second_build_runs_no_step_and_needs_no_network(cli, saxpy, engine_nam
     assert second.wheel.exists()
 
 
-@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
+@pytest.mark.parametrize("engine_name", ISOLATING_ENGINES)
 def test_an_edit_compiles_only_what_it_touches(cli, saxpy, engine_name):
     arguments = (saxpy, "--backend", "vulkan", "--engine", engine_name)
     cli.build(*arguments)
@@ -163,7 +163,7 @@ def test_a_define_reaches_cmake_as_it_was_typed(cli, saxpy):
     assert f"<{text}>" in cli.run("build", saxpy, "-b", "cpu", "-v", "-D", f"TEXT={text}").stderr
 
 
-@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
+@pytest.mark.parametrize("engine_name", ISOLATING_ENGINES)
 def test_a_failing_compile_shows_its_first_error_and_stops_no_other_target(cli, saxpy, engine_name):
     replace_in(saxpy / "src/vulkan.cpp", "VkInstance instance;", "VkInstance instance = oops;")
     result = cli.run("build", saxpy, "--backend", "vulkan,cpu", "--engine", engine_name)

@@ -117,6 +117,7 @@ def test_the_toolchains_shell_compiles_by_hand(cli, saxpy):
     assert "/build/libsaxpy.so" in result.stdout, result.stderr
 
 
+@pytest.mark.slow
 def test_the_deps_shell_is_the_backends_own(cli, tinyggml, tinyggml_build):
     typed = "echo $GPUWHEEL_STEP; ls /src/vendor/ggml/src/ggml-cpu/ggml-cpu.c\n"
     result = cli.run("shell", tinyggml, "-b", "cpu", "--stage", "deps", typed=typed)

@@ -152,7 +152,7 @@ def test_a_wheel_is_tested_alone_with_no_record_and_no_compiler(cuda, cli, cold_
         *(
             pytest.param(p.values[0], marks=[pytest.mark.slow, *p.marks])
             for p in EVERY_ENGINE
-            if p.values[0] != "local"
+            if p.values[0] != pytest.param("local", marks=pytest.mark.slow)
         ),
     ],
 )
@@ -181,6 +181,7 @@ def test_hipcc_is_on_the_path_and_llvm_reads_the_same_targets(cli, saxpy):
     assert sorted(re.findall(r"gfx\w+", " ".join(theirs))) == ["gfx1030", "gfx942"]
 
 
+@pytest.mark.slow
 def test_one_wheel_holds_the_plugins_of_two_gpus(cli, quick_ggml):
     built = cli.build(quick_ggml, "-b", "rocm + cuda12.4", "--arch", "8.6,gfx1100")
     assert built.wheel.name.startswith("tinyggml-0.1+cu124.rocm6.4-")
