@@ -145,17 +145,8 @@ def test_a_wheel_is_tested_alone_with_no_record_and_no_compiler(cuda, cli, cold_
     assert mounts.isdisjoint({"sdk", "toolchain"})
 
 
-@pytest.mark.parametrize(
-    "engine_name",
-    [
-        pytest.param("local"),
-        *(
-            pytest.param(p.values[0], marks=[pytest.mark.slow, *p.marks])
-            for p in EVERY_ENGINE
-            if p.values[0] != pytest.param("local", marks=pytest.mark.slow)
-        ),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE)
 @pytest.mark.timeout(1800)
 def test_rocm_loads_and_sycl_computes(cli, engine_name):
     arguments = ("-b", "rocm,sycl", "--arch", "GFX1100 gfx90a", "--engine", engine_name)
