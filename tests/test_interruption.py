@@ -32,6 +32,7 @@ def all_dead(processes):
     return wait_for(lambda: all(map(is_dead, processes)), 5)
 
 
+@pytest.mark.slow
 def test_after_a_kill_in_every_stage_the_next_run_succeeds(cli, saxpy, cold_cache):
     fresh = cold_cache(toolchains=False)
     arguments = (saxpy, "--backend", "cpu")

@@ -95,6 +95,7 @@ def test_an_edit_compiles_only_what_it_touches(cli, saxpy, engine_name):
     }
 
 
+@pytest.mark.slow
 def test_cold_builds_from_a_folder_an_sdist_and_git_give_the_same_bytes(
     cli, saxpy, cold_cache, tmp_path
 ):
