@@ -48,6 +48,26 @@ async def compile_library(engine, code, *flags, beside=None):
     return await engine.read(outcome.tree, "library")
 
 
+async def compile_for_windows(engine, code, *flags, beside=None):
+    """Return the one file `out.*` that MinGW's gcc makes of C code."""
+    toolchain = await engine.install(load_lock("windows", "linux-64").environment("toolchain"))
+    script = 'x86_64-w64-mingw32-gcc -s -Wl,--no-insert-timestamp code.c "$@"; mv out.* {out}/out'
+    step = await bare_step(
+        engine,
+        argv=("bash", "-ec", script, "gcc", *flags),
+        env={"PATH": "{toolchain}/bin:{system}/bin"},
+        mounts={
+            "toolchain": toolchain.tree,
+            "src": await engine.create({"code.c": code.encode(), **(beside or {})}),
+        },
+        writable=("src",),
+        workdir="src",
+    )
+    outcome = await engine.run(step)
+    assert outcome.exit_code == 0
+    return await engine.read(outcome.tree, "out")
+
+
 async def compile_with(engine, lock, command, code, beside=None):
     """Return the file `out` that a toolkit's own compiler makes of `code`, with no wrapper."""
     heavy = ("libcublas", "cuda-nvrtc", "cuda-nvdisasm")

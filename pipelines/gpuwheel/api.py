@@ -19,15 +19,14 @@ from gpuwheel.errors import UsageError
 from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import add_results, read_record, record_file_of, require_writable
-from gpuwheel.pairing import require_builder
 from gpuwheel.partial import find_step, stage_named
 from gpuwheel.pipeline import build_plan
 from gpuwheel.planning import Plan, make_plan
-from gpuwheel.platforms import DEFAULT_PLATFORM
 from gpuwheel.record import BuildRecord
 from gpuwheel.reproduction import Reproduction, plan_again, repeat
 from gpuwheel.settings import find_settings
-from gpuwheel.shells import ENTER, after_failure, before_running
+from gpuwheel.sharing import own_share
+from gpuwheel.shells import ENTER, after_failure, before_running, require_shell
 from gpuwheel.sources import open_source
 from gpuwheel.sources.spec import Folder, parse_source
 
@@ -68,9 +67,8 @@ async def build(
     which is seconds or a text such as `5h30m`.
     """
     end = deadline_after(deadline)
-    planned = _planned(source, options, config_file, engine, output, reporter, end)
+    planned = _planned(source, options, config_file, engine, output, reporter, end, to_build=True)
     async with planned as (opened, made):
-        _require_builders(made, opened)
         require_writable(output, "output folder", "Choose another with --output.")
         return await build_plan(
             opened, made, output=output, logs=logs_folder(), reporter=reporter, deadline=end
@@ -95,6 +93,8 @@ async def reproduce(
     async with _opened(engine) as (opened, cache):
         with reporter.activity("", "source", "") as activity:
             made = await plan_again(opened, recorded, source, record, cache, activity)
+        if shell:
+            require_shell(recorded.target)
         reporter.planned(made)
         job = Job(opened, recorded.target.backend, logs_folder(), reporter)
         job.siblings = await siblings_beside(opened, recorded, record.parent)
@@ -121,8 +121,9 @@ async def shell(
 ) -> int:
     """Build up to a stage, open a shell in its step, and return the shell's exit code."""
     stage, reporter = stage_named(stage), reporter or Reporter()
-    async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
-        _require_builders(made, opened)
+    planned = _planned(source, options, config_file, engine, output, reporter, to_build=True)
+    async with planned as (opened, made):
+        require_shell(made.targets[0])
         found = await find_step(opened, made, stage, step, logs_folder(), reporter, package)
         reporter.finished()
         return await opened.shell(await before_running(opened, found), ENTER)
@@ -167,7 +168,6 @@ async def smoke(
     if record:
         record_file_of(wheel)
     async with _opened(engine) as (opened, _):
-        require_builder(DEFAULT_PLATFORM, opened)
         run = await smoke_alone(
             opened,
             wheel.absolute(),
@@ -248,7 +248,6 @@ async def lock(
     settings = find_settings(source, config_file, Path.cwd())
     config = (settings.config or Config()).overridden_by(options or Config())
     async with _opened(engine) as (opened, _):
-        require_builder(DEFAULT_PLATFORM, opened)
         return await write_locks(
             opened,
             config.backends,
@@ -283,12 +282,6 @@ def logs_folder() -> Path:
     return Store(machine.cache_folder()).root / "logs"
 
 
-def _require_builders(made: Plan, engine: Engine) -> None:
-    """A plan can be made and shown on any machine, but not carried out."""
-    for target in made.targets:
-        require_builder(target.platform, engine)
-
-
 @asynccontextmanager
 async def _opened(engine: str) -> AsyncIterator[tuple[Engine, Path]]:
     # These refuse a bad variable before any download.
@@ -310,6 +303,8 @@ async def _planned(
     output: Path,
     reporter: Reporter | None,
     deadline: float = math.inf,
+    *,
+    to_build: bool = False,
 ) -> AsyncIterator[tuple[Engine, Plan]]:
     settings, reporter = find_settings(source, config_file, Path.cwd()), reporter or Reporter()
     async with _opened(engine) as (opened, cache):
@@ -325,6 +320,8 @@ async def _planned(
                 output=output.resolve(),
                 monitor=activity,
             )
+            if to_build:
+                made = await own_share(made, opened, options or Config(), activity)
         if scope.cancelled_caught:
             raise DeadlineError
         reporter.planned(made)

@@ -33,7 +33,9 @@ def by_condition(tables: object) -> object:
 
 def facts(platform: str, toolkits: Iterable[tuple[str, str | None]], link: str | None) -> set[str]:
     """Return every word that holds for a target. `toolkits` are its backends, with versions."""
-    words = {platform, platform.partition("-")[0], *([link] if link else [])}
+    system, machine = platform.split("-")[:2]
+    machines = ("aarch64", "arm64") if machine in {"aarch64", "arm64"} else (machine,)
+    words = {system, *(f"{system}-{each}" for each in machines), *([link] if link else [])}
     for name, version in toolkits:
         words |= {name + each for each in ("", version or "", (version or "").partition(".")[0])}
     return words

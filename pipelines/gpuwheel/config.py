@@ -264,9 +264,13 @@ class Config(_Conditional):
     )
     sha256: values.Sha256 | None = _key(None, "The hash of that sdist.")
     backends: values.Backends = _key(
-        (), "cuda, rocm, sycl, vulkan, cpu or all, with a version if you like: cuda12.6."
+        (), "cuda, rocm, sycl, vulkan, metal, cpu or all, with a version if you like: cuda12.6."
     )
-    platforms: values.Words = _key((), "`linux` or `windows`, or both. Default: `linux`.")
+    platforms: values.Words = _key(
+        (),
+        "Any of `linux`, `linux-aarch64`, `windows`, `windows-msvc`, `macos-arm64` and"
+        " `macos-x86_64`. Default: the engine's own.",
+    )
     packages: Annotated[
         tuple[PackageConfig, ...],
         BeforeValidator(_packages, json_schema_input_type=list[str | PackageConfig]),

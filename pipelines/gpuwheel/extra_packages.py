@@ -10,7 +10,7 @@ from gpuwheel.locks import Lock
 
 
 async def with_packages(
-    lock: Lock | None, specs: Sequence[str], glibc: str, store: Store
+    lock: Lock | None, specs: Sequence[str], glibc: str, store: Store, subdir: str = "linux-64"
 ) -> Lock | None:
     """Return a lock whose SDK has `specs` too. Nothing that is locked already moves.
 
@@ -20,11 +20,12 @@ async def with_packages(
         return lock
     lock = lock or Lock(version=1, environments={})
     locked = lock.environments.get("sdk", ())
-    key = digest_of("packages", [each.sha256 for each in locked], sorted(missing), glibc)
+    key = digest_of("packages", [each.sha256 for each in locked], sorted(missing), glibc, subdir)
     if (known := store.recall(key)) is None:
         from gpuwheel.solving import solve  # Slow to import, and a cached build never gets here.
 
-        solved = await solve([*(_exactly(p) for p in locked if not is_foreign(p)), *missing], glibc)
+        kept = [_exactly(each) for each in locked if not is_foreign(each)]
+        solved = await solve([*kept, *missing], glibc, subdir)
         store.remember(key, known := [each.model_dump() for each in solved])
     sdk = (*map(Package.model_validate, known), *filter(is_foreign, locked))
     changes = {"environments": lock.environments | {"sdk": sdk}, "extra": (*lock.extra, *missing)}

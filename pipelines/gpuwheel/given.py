@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -12,23 +12,28 @@ from anyio.to_thread import run_sync
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from gpuwheel import machine
 from gpuwheel.backends import find_backend
 from gpuwheel.checks.libraries import is_left_out
 from gpuwheel.config import Config, PackageConfig, SmokeConfig, parse_toml
 from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.store import Store
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import GpuwheelError, UsageError
+from gpuwheel.first_locks import find_lock
 from gpuwheel.frozen import Frozen
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.job import Job, Reporter
+from gpuwheel.locks import Lock
 from gpuwheel.output import read_record
+from gpuwheel.pairing import can_build, require_builder
 from gpuwheel.pipeline import failure_of
-from gpuwheel.planning import bare_target, platform_of
-from gpuwheel.platforms import find_platform
+from gpuwheel.planning import bare_target
+from gpuwheel.platforms import PLATFORMS, Platform, find_platform, platform_for_tags
 from gpuwheel.pythons import allowed_pythons, choose_pythons, installs
 from gpuwheel.record import BuildRecord, Failure, WheelRecord
 from gpuwheel.resolving import resolve
-from gpuwheel.selection import Choice, Locks, choices_in_version, choose, find_locks
+from gpuwheel.selection import Choice, Locks, choices_of_wheel, find_locks
 from gpuwheel.settings import find_settings
 from gpuwheel.siblings import Siblings, known_as, project_name
 from gpuwheel.smoke_files import select_smoke_files
@@ -81,20 +86,9 @@ def target_of(
     engine: Engine, given: GivenWheel, backends: Sequence[str], locks: Locks | None = None
 ) -> Target:
     """Return a target for a wheel with no record: of `backends`, or of those its version names."""
-    is_windows = "win_amd64" in given.contents.platforms
-    bare = bare_target(engine, given.package, "cpu", "windows" if is_windows else None)
-    platform, record = find_platform(bare.platform), given.wheel.record
-    locks = locks or Locks(platform.subdir)
-    wheels = choose(Config.from_options(backends).backends, locks.names)
-    if len(wheels) > 1:
-        raise UsageError("A wheel has one --backend.", "Join its backends with +: cuda+vulkan.")
-    if not (choices := wheels[0] if wheels else choices_in_version(record.version, locks.names)):
-        raise UsageError(f"The version of {record.name} names no backend.", "Add --backend.")
-    changes = {
-        "backend": "+".join(each.name for each in choices),
-        "toolkits": tuple(_toolkit(given, each, locks) for each in choices),
-    }
-    return bare.model_copy(update=changes)
+    locks = locks or Locks(_platform(engine, given).subdir)
+    choices = choices_of_wheel(given.wheel.record.name, backends, locks.names)
+    return _bare(engine, given, {each: locks.get(each) for each in choices})
 
 
 async def smoke_alone(
@@ -109,8 +103,12 @@ async def smoke_alone(
     given = await take_wheel(engine, path)
     record = _record_beside(path, given.wheel.record)
     config, file = _config(record.target.package if record else given.package, record, config_file)
+    require_builder(_platform(engine, given).name, engine)
     if record and not options.backends:
         target, ggml = record.target, record.target.ggml.found if record.target.ggml else None
+        if not can_build(target.platform, engine):
+            # It was built in the other way, such as for Windows on Linux.
+            target = await _unrecorded(engine, given, [target.backend], file.parent)
     else:
         target, ggml = await _unrecorded(engine, given, options.backends, file.parent), _ggml(given)
     target = _for_testing(target, _pythons(given, options.python, target))
@@ -177,10 +175,20 @@ def with_left_out(given: GivenWheel, record: BuildRecord | None, config: Config)
     return replace(wheel, record=wheel.record.model_copy(update={"left_out": tuple(sorted(names))}))
 
 
-def _toolkit(given: GivenWheel, choice: Choice, locks: Locks) -> Toolkit:
-    planned = plan_toolkit(choice, locks.get(choice), Config(), "")
+def _platform(engine: Engine, given: GivenWheel) -> Platform:
+    if platform := platform_for_tags(given.contents.platforms, engine.capabilities.platforms):
+        return platform
+    raise UsageError(
+        f"{given.wheel.record.name} is not for a platform that gpuwheel can test on.",
+        f"Those are: {', '.join(PLATFORMS)}.",
+    )
+
+
+def _toolkit(given: GivenWheel, platform: Platform, choice: Choice, lock: Lock | None) -> Toolkit:
+    planned = plan_toolkit(choice, lock, Config(), "")
+    planned = planned.model_copy(update={"runtimes": platform.runtimes(planned.runtimes)})
     members = given.contents.members
-    needed = {name for each in members.values() if each.elf for name in each.elf.needed}
+    needed = {name for each in given.contents.binaries.values() for name in each.needed}
     needed -= {PurePosixPath(name).name for name in members}
     declared = set(map(project_name, given.wheel.requires))
     from_system = any(
@@ -197,10 +205,21 @@ def _toolkit(given: GivenWheel, choice: Choice, locks: Locks) -> Toolkit:
 async def _unrecorded(
     engine: Engine, given: GivenWheel, backends: Sequence[str], folder: Path
 ) -> Target:
-    locks = await find_locks(engine, await engine.create({}), folder, platform_of(engine).subdir)
-    platform = find_platform((target := target_of(engine, given, backends, locks)).platform)
-    locked = {each.backend: locks.get(Choice(each.backend, each.version)) for each in target.kits}
-    return target.model_copy(update={"environments": environments(platform, locked, ())})
+    platform, store = _platform(engine, given), Store(machine.cache_folder())
+    locks = await find_locks(engine, await engine.create({}), folder, platform.subdir)
+    choices = choices_of_wheel(given.wheel.record.name, backends, locks.names)
+    found = {each: await find_lock(each, locks, store) for each in choices}
+    needed = environments(platform, {each.backend: lock for each, lock in found.items()}, ())
+    return _bare(engine, given, found).model_copy(update={"environments": needed})
+
+
+def _bare(engine: Engine, given: GivenWheel, locks: Mapping[Choice, Lock | None]) -> Target:
+    platform = _platform(engine, given)
+    changes = {
+        "backend": "+".join(each.name for each in locks),
+        "toolkits": tuple(_toolkit(given, platform, each, lock) for each, lock in locks.items()),
+    }
+    return bare_target(engine, given.package, "cpu", platform.name).model_copy(update=changes)
 
 
 def _ggml(given: GivenWheel) -> Ggml | None:
@@ -290,15 +309,11 @@ def _for_testing(target: Target, pythons: Collection[str]) -> Target:
 
 
 def _too_new(given: GivenWheel, target: Target) -> str | None:
-    """Return why the floor cannot install the wheel, having refused one for another platform."""
+    """Return why the floor cannot install the wheel, if it cannot."""
     platforms = {tag.rpartition("-")[2] for tag in given.wheel.record.tags}
     if target.tag in platforms:
         return None
-    floor, machine = re.findall(r"_2_(\d+)_(.+)", target.tag)[0]
-    if not any(re.fullmatch(rf"(many)?linux.*_{machine}", each) for each in platforms):
-        raise UsageError(
-            f"{given.wheel.record.name} is not for {target.platform}, where it would be tested.", ""
-        )
+    floor = find_platform(target.platform).glibc(target.tag).partition(".")[2]
     least = [int(n) for each in platforms for n in re.findall(r"^manylinux_2_(\d+)", each)]
     too_new = least and min(least) > int(floor)
     return f"its tag asks for a newer glibc than 2.{floor}" if too_new else None

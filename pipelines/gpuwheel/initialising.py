@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 from packaging.specifiers import SpecifierSet
 
-from gpuwheel.backends import backend_names, find_backend
+from gpuwheel.backends import Backend, backend_names, find_backend
 from gpuwheel.cibuildwheel import Translation, translate
 from gpuwheel.config import Config, GgmlConfig, parse_toml, read_config
 from gpuwheel.engines.protocol import Engine
@@ -97,7 +97,7 @@ async def write_config(
 
 def _take_switches(translation: Translation, ggml: Ggml | None) -> list[str]:
     """Return the backends that ggml's options turn on, and tie each such option to its backend."""
-    options = {find_backend(name).ggml_option: name for name in backend_names()}
+    options = {each.ggml_option: each.name for each in _backends()}
     settings, found = [], []
     for origin, key, value in translation.settings:
         name = next(iter(value)) if key in {"define", "environment"} else ""
@@ -111,8 +111,13 @@ def _take_switches(translation: Translation, ggml: Ggml | None) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _backends() -> list[Backend]:
+    """Return those of Linux, which is a first config's one platform."""
+    return [each for each in map(find_backend, backend_names()) if not each.system]
+
+
 def _guess(paths: Sequence[str], ggml: Ggml | None) -> list[str]:
-    backends = list(map(find_backend, backend_names()))
+    backends = _backends()
     if ggml:
         usable = [each for each in backends if each.ggml_option in ggml.backend_options]
         # The build that needs no toolkit's version, and can be proved with no GPU.

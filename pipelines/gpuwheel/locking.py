@@ -6,19 +6,19 @@ from pathlib import Path
 from gpuwheel.backends import find_backend
 from gpuwheel.config import Config, PackageConfig
 from gpuwheel.config_values import conda_specs
-from gpuwheel.engines.foreign import is_foreign
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.store import write_atomically
-from gpuwheel.engines.values import Package
 from gpuwheel.errors import UsageError
 from gpuwheel.job import Job, Reporter
 from gpuwheel.locks import OWN_FOLDER, Lock, load_lock, lock_file_name, shipped_locks
 from gpuwheel.output import require_writable
+from gpuwheel.pairing import pair_up, require_builder
 from gpuwheel.planning import bare_target
-from gpuwheel.platforms import find_platform
+from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.resolving import resolve
-from gpuwheel.selection import Choice, choose, find_locks
-from gpuwheel.solving import SUBDIR, Table, find_foreign, read_definition, solve
+from gpuwheel.selection import Choice, find_locks
+from gpuwheel.solving import SUBDIR, read_definition
+from gpuwheel.solving import solve_definition as solve_definition
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import toolchain
 from gpuwheel.target import environments
@@ -36,19 +36,23 @@ async def write_locks(
     """Write the lock of each backend into a project's folder of locks, and return the files."""
     if not backends:
         raise UsageError("No backend was chosen.", "Add one, as in --backend cuda12.8.")
-    locks = await find_locks(engine, await engine.create({}), project, SUBDIR)
-    choices = dict.fromkeys(each for wheel in choose(backends, locks.names) for each in wheel)
+    config = (config or Config()).model_copy(update={"backends": tuple(backends)})
+    nothing = await engine.create({})
+    names = (await find_locks(engine, nothing, project, SUBDIR)).names
+    pairs = pair_up(config, names, engine.capabilities.platforms)
+    # A cross build takes the builder's SDK.
+    native = ((find_platform(p.builder) if p.emulator else p, wheel) for p, wheel in pairs)
     require_writable(project, "project's folder", "Run this in a folder of your own.")
     written = []
-    for choice in choices:
+    for platform, choice in dict.fromkeys((p, each) for p, wheel in native for each in wheel):
+        locks = await find_locks(engine, nothing, project, platform.subdir)
         before = locks.get(choice) if packages is None and choice.name in locks.names else None
         extra = _specs(packages) if packages is not None else before.extra if before else ()
-        wanted = _configured(config or Config(), choice, engine.capabilities.platforms[0])
-        extra = list(dict.fromkeys([*extra, *wanted]))
+        extra = list(dict.fromkeys([*extra, *_configured(config, choice, platform.name)]))
         if not (extra or find_backend(choice.backend).lock):
             continue
-        lock = await make_lock(engine, choice, extra, logs, reporter)
-        written.append(project / OWN_FOLDER / lock_file_name(choice.name, SUBDIR))
+        lock = await make_lock(engine, choice, extra, logs, reporter, subdir=platform.subdir)
+        written.append(project / OWN_FOLDER / lock_file_name(choice.name, platform.subdir))
         write_atomically(written[-1], lock.text().encode())
     if not written:
         raise UsageError("The cpu backend has no SDK to lock.", "Give it one with --package.")
@@ -72,23 +76,6 @@ def _configured(config: Config, choice: Choice, platform: str) -> list[str]:
     return [spec for each in resolved for spec in each.toolchain_packages]
 
 
-async def solve_definition(
-    tables: dict[str, Table], extra: Sequence[str] = (), kept: Lock | None = None
-) -> Lock:
-    """Lock every environment, with `extra` in the SDK. Debian's and PyPI's packages may be kept."""
-    locked: dict[str, tuple[Package, ...]] = {}
-    for name, table in tables.items():
-        specs = [*table["specs"], *(extra if name == "sdk" else ())]
-        conda = await solve(specs, subdir=table.get("subdir", SUBDIR))
-        if kept:
-            before = kept.environments.get(name, ())
-            foreign = list(filter(is_foreign, before))
-        else:
-            foreign = await find_foreign(table)
-        locked[name] = (*conda, *foreign)
-    return Lock(version=1, environments=locked, extra=tuple(extra))
-
-
 async def make_lock(
     engine: Engine,
     choice: Choice,
@@ -97,16 +84,31 @@ async def make_lock(
     reporter: Reporter,
     *,
     keep_foreign: bool = True,
+    subdir: str = SUBDIR,
 ) -> Lock:
-    """Return a backend's lock, having installed it."""
+    """Return a backend's lock. Its compiler for Linux is installed, and asked what it can do."""
     backend, version = find_backend(choice.backend), choice.version or ""
-    tables = read_definition(backend.lock, version) if backend.lock else {"sdk": {"specs": []}}
+    tables = (
+        read_definition(backend.lock, version, subdir) if backend.lock else {"sdk": {"specs": []}}
+    )
     shipped = shipped_locks(SUBDIR)
     if tables is None:
         known = ", ".join(name for name in shipped if name.startswith(backend.name))
         raise UsageError(
             f"gpuwheel knows no source for the packages of {choice.name}.", f"Choose from: {known}."
         )
+    if subdir != SUBDIR:
+        with reporter.activity(choice.name, "toolchain", "solve"):
+            lock = await solve_definition(tables, extra, subdir=subdir)
+        if not backend.commands:
+            return lock
+        is_shipped = choice.name in shipped
+        linux = (
+            load_lock(choice.name, SUBDIR)
+            if is_shipped
+            else await make_lock(engine, choice, (), logs, reporter)
+        )
+        return lock.model_copy(update={"architectures": linux.architectures})
     if gcc := backend.host_compiler(version):
         specs = (read_definition("base") or {})["toolchain"]["specs"]
         compilers = [f"{name}_impl_{SUBDIR} {gcc}.*" for name in ("gcc", "gxx")]
@@ -123,6 +125,7 @@ async def make_lock(
 
 
 async def _architectures(job: Job, choice: Choice, lock: Lock) -> tuple[str, ...]:
+    require_builder(DEFAULT_PLATFORM, job.engine)
     bare = bare_target(job.engine, "lock", choice.backend)
     needed = environments(find_platform(bare.platform), {choice.backend: lock}, ())
     needed = {name: each for name, each in needed.items() if name not in {"checker", "drivers"}}

@@ -1,10 +1,11 @@
-"""Reads locks: those in `toolchains/`, and a project's own."""
+"""Reads locks, those in `toolchains/` and a project's own, and the definitions behind them."""
 
 import functools
 import json
 import re
+import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -17,6 +18,8 @@ FOLDER = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[2] / "too
 #: Where a project keeps its own locks, beside its config.
 OWN_FOLDER = "gpuwheel-locks"
 MAX_LOCK_BYTES = 1 << 20
+
+Table = dict[str, Any]
 
 
 class Lock(Frozen):
@@ -46,6 +49,16 @@ class Lock(Frozen):
             blocks.append(f"  {json.dumps(name)}: [\n{lines}\n  ]")
         head = json.dumps(self.model_dump(exclude={"environments"}, exclude_defaults=True))
         return f'{head[:-1]}, "environments": {{\n' + ",\n".join(blocks) + "\n}}\n"
+
+
+def read_definition(name: str, version: str = "", subdir: str = "") -> dict[str, Table] | None:
+    """Return the environments of `name`, from the file of that version or system if it has one."""
+    for stem in (f"{name}.{subdir.partition('-')[0]}", f"{name}{version}", name):
+        if (path := FOLDER / f"{stem}.toml").is_file():
+            text = path.read_text("utf-8").replace("{version}", version)
+            tables: dict[str, Table] = tomllib.loads(text)["environments"]
+            return tables
+    return None
 
 
 def lock_file_name(name: str, subdir: str) -> str:

@@ -52,6 +52,8 @@ def jobs(root: Path = Path("/")) -> int:
 
 def state() -> list[str]:
     """Return what changes when the hardware or a driver may have: at a boot or an installation."""
+    if sys.platform != "linux":
+        return [str(psutil.boot_time() // 10)]
     libraries = Path("/etc/ld.so.cache")
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     return [boot, str(libraries.exists() and libraries.stat().st_mtime_ns)]

@@ -11,7 +11,7 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.frozen import Frozen
 from gpuwheel.locks import load_lock, shipped_locks
-from gpuwheel.pairing import pair_up
+from gpuwheel.pairing import own_platform, pair_up
 from gpuwheel.parts import Part, ggml_of, read_part
 from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, find_platform
 from gpuwheel.project import Project
@@ -26,6 +26,9 @@ from gpuwheel.sources.submodules import require_used_submodules
 from gpuwheel.target import Target as Target
 from gpuwheel.targeting import plan_target
 from gpuwheel.toolkits import owner
+
+#: Its locks say which versions of a toolkit there are.
+_LINUX = find_platform(DEFAULT_PLATFORM)
 
 
 class Plan(Frozen):
@@ -92,7 +95,7 @@ async def make_plan(
 ) -> Plan:
     """Fetch the source and plan its build. `overrides` holds the command line's options."""
     fetcher = fetcher or Fetcher(engine, cache, output, monitor)
-    config = _with_options(settings.config or Config(), overrides, engine)
+    config = _with_options(settings.config or Config(), overrides)
     require_sound(config, engine)
     if config.names_every_source and settings.file:
         first = config.packages[0]
@@ -101,7 +104,7 @@ async def make_plan(
     else:
         source = await fetcher.open(settings.spec, config.sha256)
     if settings.config is None:
-        config = _with_options(await config_in_source(engine, source.tree), overrides, engine)
+        config = _with_options(await config_in_source(engine, source.tree), overrides)
     return await plan_source(
         engine, source, config, settings.file, settings.folder, options=overrides, fetcher=fetcher
     )
@@ -123,17 +126,16 @@ async def plan_source(
     `options` are those of `config`'s settings that no `when` table may change.
     """
     fetcher = fetcher or Fetcher(engine, machine.cache_folder(), Path("dist"), SILENT)
-    subdir = platform_of(engine).subdir
     require_sound(config, engine)
     packages = [
         (package, await _source_of(fetcher, package, source, config_file))
         for package in config.packages or [PackageConfig()]
     ]
-    locks = await find_locks(
-        engine, source.tree, folder or (config_file and config_file.parent), subdir
-    )
+    folder = folder or (config_file and config_file.parent)
+    names = (await find_locks(engine, source.tree, folder, _LINUX.subdir)).names
     parts, targets = [], []
-    for platform, choices in pair_up(config, locks.names):
+    for platform, choices in pair_up(config, names, engine.capabilities.platforms):
+        locks = await find_locks(engine, source.tree, folder, platform.subdir)
         for package, own in packages:
             settings = resolve(config, package, platform.name, choices, options or Config())
             part = await read_part(fetcher, own, package.folder, settings, config_file)
@@ -152,7 +154,7 @@ async def plan_source(
 
 def platform_of(engine: Engine) -> Platform:
     """Return the platform that an engine builds for unless it is told otherwise."""
-    return find_platform(DEFAULT_PLATFORM)
+    return own_platform(engine.capabilities.platforms)
 
 
 def bare_target(engine: Engine, package: str, backend: str, name: str | None = None) -> Target:
@@ -204,11 +206,11 @@ def _with_renames(target: Target, targets: Sequence[Target]) -> Target:
     return target.model_copy(update={"renames": renames})
 
 
-def _with_options(config: Config, options: Config, engine: Engine) -> Config:
+def _with_options(config: Config, options: Config) -> Config:
     """A config has the architectures of all its backends, of which --backend may pick some."""
     merged = config.overridden_by(options)
     if options.arch or not options.backends:
         return merged
-    wheels = choose(options.backends, shipped_locks(platform_of(engine).subdir))
+    wheels = choose(options.backends, shipped_locks(_LINUX.subdir))
     chosen = {each.backend for wheel in wheels for each in wheel}
     return merged.model_copy(update={"arch": tuple(w for w in config.arch if owner(w) in chosen)})

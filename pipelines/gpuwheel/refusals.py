@@ -16,7 +16,7 @@ from gpuwheel.target import Target
 from gpuwheel.toolkits import owner, require_owners
 
 _RESERVED = re.compile(
-    r"GPUWHEEL_(MOUNT_\w+|BACKEND|LINK|JOBS|CMAKE_PLATFORM)|CMAKE_TOOLCHAIN_FILE"
+    r"GPUWHEEL_(MOUNT_\w+|BACKEND|LINK|JOBS|CMAKE_PLATFORM|ACTIVATE)|CMAKE_TOOLCHAIN_FILE"
 )
 
 

@@ -1,4 +1,4 @@
-"""Writes the locks that ship with gpuwheel: `python -m gpuwheel.relock NAME...`."""
+"""Writes the locks that ship with gpuwheel: `python -m gpuwheel.relock NAME[.SUBDIR]...`."""
 
 import sys
 
@@ -22,16 +22,18 @@ def _versioned() -> list[str]:
 
 
 async def relock(name: str) -> None:
-    """Write the lock of one definition, or of one backend at one version."""
-    if tables := None if name.rstrip("0123456789.") in _versioned() else read_definition(name):
-        lock = await solve_definition(tables)
+    """Write the lock of one definition, or of one backend at one version, such as `base.win-64`."""
+    name, _, subdir = name.rpartition(".") if "-" in name else (name, "", SUBDIR)
+    is_versioned = name.rstrip("0123456789.") in _versioned()
+    if tables := None if is_versioned else read_definition(name, subdir=subdir):
+        lock = await solve_definition(tables, subdir=subdir)
     else:
         ((choice,),) = choose([name], ())
         async with open_engine("local", machine.cache_folder()) as engine:
             lock = await make_lock(
-                engine, choice, (), logs_folder(), Reporter(), keep_foreign=False
+                engine, choice, (), logs_folder(), Reporter(), keep_foreign=False, subdir=subdir
             )
-    lock_path(name, SUBDIR).write_text(lock.text(), encoding="utf-8")
+    lock_path(name, subdir).write_text(lock.text(), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from gpuwheel.pairing import require_builder
 from gpuwheel.parts import Part
 from gpuwheel.pipeline import attempt
 from gpuwheel.planning import Plan
+from gpuwheel.platforms import find_platform
 from gpuwheel.project import read_project
 from gpuwheel.record import BuildRecord
 from gpuwheel.smoke_files import select_smoke_files
@@ -45,6 +46,7 @@ async def plan_again(
     if record.target.image and not engine.capabilities.images:
         raise UsageError(no_images(record.target.image).message, "Add --engine dagger.")
     require_builder(record.target.platform, engine)
+    await find_platform(record.target.platform).require_compiler()
     # The record, which may have been saved among the source, is no part of it.
     tried, fetcher = [], Fetcher(engine, cache, file.resolve().parent, monitor)
     for spec in [parse_source(source, Path.cwd())] if source else _likely_sources(record.source):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuwheel.backends import backend_names, find_backend
+from gpuwheel.config import Config
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError, suggest
@@ -31,7 +32,7 @@ class Locks:
     """The locks that ship with gpuwheel, with a project's own in their place."""
 
     def __init__(self, subdir: str, own: Mapping[str, tuple[bytes, str]] | None = None) -> None:
-        self._subdir, self._own = subdir, own or {}
+        self.subdir, self._own = subdir, own or {}
         self.names = {*shipped_locks(subdir), *self._own}
 
     def get(self, choice: Choice) -> Lock | None:
@@ -39,7 +40,7 @@ class Locks:
         if choice.name in self._own:
             return parse_lock(*self._own[choice.name])
         if choice.name in self.names:
-            return load_lock(choice.name, self._subdir)
+            return load_lock(choice.name, self.subdir)
         if find_backend(choice.backend).lock is None:
             return None
         known = sorted(name for name in self.names if name.startswith(choice.backend))
@@ -85,6 +86,21 @@ def choices_in_version(version: str, locks: Collection[str]) -> tuple[Choice, ..
         with suppress(UsageError):
             found.append(_choice(label, locks))
     return tuple(found)
+
+
+def choices_of_wheel(
+    file: str, backends: Sequence[str], locks: Collection[str]
+) -> tuple[Choice, ...]:
+    """Return the backends of a wheel with no record: `backends`, or those its version names."""
+    wheels = choose(Config.from_options(backends).backends, locks)
+    if len(wheels) > 1:
+        raise UsageError("A wheel has one --backend.", "Join its backends with +: cuda+vulkan.")
+    if choices := wheels[0] if wheels else choices_in_version(file.split("-")[1], locks):
+        return choices
+    raise UsageError(
+        f"The version of {file} names no backend.",
+        "Add --backend, with the version that it was built for, such as cuda12.6.",
+    )
 
 
 def _choice(word: str, locks: Collection[str]) -> Choice:

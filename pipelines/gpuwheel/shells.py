@@ -6,10 +6,21 @@ from collections.abc import Iterable
 from gpuwheel.bundle import PACKAGES
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import TMP, Step, Tree, literal
+from gpuwheel.errors import UsageError
 from gpuwheel.job import StepFailedError
+from gpuwheel.target import Target
 
 #: What to run in a step that these functions return.
 ENTER = ("{system}/bin/bash", "--noprofile", "--rcfile", "{shell}/bashrc", "-i")
+
+
+def require_shell(target: Target) -> None:
+    """Refuse a target whose steps have no locked bash."""
+    if "system" not in target.environments:
+        raise UsageError(
+            f"There is no shell in the steps of {target.platform}.",
+            "A step that fails leaves its folders in the cache, below v1/failures.",
+        )
 
 
 async def before_running(engine: Engine, step: Step) -> Step:

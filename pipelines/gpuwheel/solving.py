@@ -3,9 +3,7 @@
 import hashlib
 import lzma
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import rattler
 from packaging.requirements import Requirement
@@ -14,28 +12,28 @@ from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
 from gpuwheel import network
 from gpuwheel.engines.download import get, index_files
+from gpuwheel.engines.foreign import is_foreign
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import DownloadError, HashMismatchError, UsageError
-from gpuwheel.locks import FOLDER
+from gpuwheel.locks import Lock
+from gpuwheel.locks import Table as Table
+from gpuwheel.locks import read_definition as read_definition
 
 CHANNEL = "conda-forge"
 SUBDIR = "linux-64"
 # Every package has to run on the root file system, so the solver is told of no newer glibc.
 VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
+# MoltenVK asks for that macOS. It limits the machine that builds, and not the wheels.
+_SYSTEMS = {"win": {"__win": "10"}, "osx": {"__osx": "14.0", "__unix": "0"}}
 _PURE = "py3-none-any.whl"
-
-Table = dict[str, Any]
-
-
-def read_definition(name: str, version: str = "") -> dict[str, Table] | None:
-    """Return the environments of `name`, from that version's own file or else from a template."""
-    for path in (FOLDER / f"{name}{version}.toml", FOLDER / f"{name}.toml"):
-        if path.is_file():
-            text = path.read_text("utf-8").replace("{version}", version)
-            tables: dict[str, Table] = tomllib.loads(text)["environments"]
-            return tables
-    return None
+#: By conda's platform, how the names of the wheels for it end.
+_WHEELS = {
+    SUBDIR: r"manylinux.*x86_64",
+    "win-64": r"(py3-none|cp312-cp312|abi3)-win_amd64",
+    "osx-64": r"(py3-none|cp312-cp312|abi3)-macosx_.*(x86_64|universal2)",
+    "osx-arm64": r"(py3-none|cp312-cp312|abi3)-macosx_.*(arm64|universal2)",
+}
 
 
 async def solve(
@@ -43,7 +41,7 @@ async def solve(
 ) -> list[Package]:
     """Return the conda packages that satisfy `specs`, by name. `glibc` is a lower floor's."""
     system = VIRTUAL_PACKAGES | ({"__glibc": glibc} if glibc else {})
-    system = {"__win": "10"} if subdir.startswith("win") else system
+    system = _SYSTEMS.get(subdir.partition("-")[0], system)
     try:
         records = await rattler.solve(
             [network.channel_url(CHANNEL)],
@@ -76,21 +74,41 @@ async def solve(
     ]
 
 
-async def find_foreign(table: Table) -> list[Package]:
+async def solve_definition(
+    tables: dict[str, Table],
+    extra: Sequence[str] = (),
+    kept: Lock | None = None,
+    subdir: str = SUBDIR,
+) -> Lock:
+    """Lock every environment, with `extra` in the SDK. Debian's and PyPI's packages may be kept."""
+    locked: dict[str, tuple[Package, ...]] = {}
+    for name, table in tables.items():
+        specs = [*table["specs"], *(extra if name == "sdk" else ())]
+        conda = await solve(specs, subdir=table.get("subdir", subdir))
+        if kept:
+            before = kept.environments.get(name, ())
+            foreign = list(filter(is_foreign, before))
+        else:
+            foreign = await find_foreign(table, subdir)
+        locked[name] = (*conda, *foreign)
+    return Lock(version=1, environments=locked, extra=tuple(extra))
+
+
+async def find_foreign(table: Table, subdir: str = SUBDIR) -> list[Package]:
     """Return an environment's packages from PyPI and Debian. Their own needs are not followed."""
-    found = [await _newest_wheel(Requirement(text)) for text in table.get("pypi", ())]
+    found = [await _newest_wheel(Requirement(text), subdir) for text in table.get("pypi", ())]
     for group in table.get("debian", ()):
         index: dict[str, Mapping[str, str]] = {}
         for suite in reversed(group["suites"]):
-            index |= await _debian_index(suite)
+            index |= await _debian_index(suite, group.get("architecture", "amd64"))
         found += [await _debian_package(index[name], group) for name in group["packages"]]
     return found
 
 
-async def _newest_wheel(requirement: Requirement) -> Package:
+async def _newest_wheel(requirement: Requirement, subdir: str) -> Package:
     fitting = {}
     for file in await index_files(requirement.name):
-        if re.search(rf"manylinux.*x86_64\.whl$|{_PURE}$", file.name):
+        if re.search(rf"{_WHEELS[subdir]}\.whl$|{_PURE}$", file.name):
             fitting[parse_wheel_filename(file.name)[1]] = file
     if not (version := max(requirement.specifier.filter(fitting), default=None)):
         raise UsageError(f"The package index has no {requirement}.", "Choose another version.")
@@ -100,12 +118,12 @@ async def _newest_wheel(requirement: Requirement) -> Package:
         name=fitting[version].name,
         sha256=hashlib.sha256(content).hexdigest(),
         size=len(content),
-        into="site" if fitting[version].name.endswith(_PURE) else None,
+        into="site" if fitting[version].name.endswith(_PURE) or subdir != SUBDIR else None,
     )
 
 
-async def _debian_index(suite: str) -> dict[str, Mapping[str, str]]:
-    url = f"{network.debian_url()}/dists/{suite}/main/binary-amd64/Packages.xz"
+async def _debian_index(suite: str, architecture: str) -> dict[str, Mapping[str, str]]:
+    url = f"{network.debian_url()}/dists/{suite}/main/binary-{architecture}/Packages.xz"
     stanzas = lzma.decompress(await get(url)).decode().strip().split("\n\n")
     rows = (dict(line.partition(": ")[::2] for line in each.split("\n")) for each in stanzas)
     return {row["Package"]: row for row in rows}

@@ -61,8 +61,10 @@ class Target(Frozen):
     def words_among(self, targets: Sequence["Target"]) -> list[str]:
         """Return its backend, with its package and its system if the others' differ."""
         package = [self.package] * any(each.package != self.package for each in targets)
-        several = any(each.platform != self.platform for each in targets)
-        return [*package, self.backend, *[self.platform.partition("-")[0]] * several]
+        others = {each.platform for each in targets} - {self.platform}
+        system = self.platform.partition("-")[0]
+        place = self.platform if any(each.startswith(system) for each in others) else system
+        return [*package, self.backend, *[place] * bool(others)]
 
     @property
     def kits(self) -> tuple[Toolkit, ...]:

@@ -9,10 +9,12 @@ from gpuwheel.backends import find_backend
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError, no_images
 from gpuwheel.extra_packages import with_packages
+from gpuwheel.first_locks import find_lock
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.ggml.toolkits import backend_cmake, require_plugins, takes_software_device
 from gpuwheel.ggml.vocabulary import require_known
 from gpuwheel.locks import load_lock
+from gpuwheel.pairing import can_build
 from gpuwheel.parts import Part
 from gpuwheel.platforms import Platform
 from gpuwheel.pythons import DEFAULT_PYTHON, allowed_pythons, choose_pythons
@@ -51,19 +53,25 @@ async def plan_target(
         raise UsageError(
             f"toolchain-packages are for {platform.builder}, and cannot go into a {platform.name}"
             " wheel.",
-            "Set them for that platform alone, as in when.linux.toolchain-packages.",
+            "Set them for that platform alone, as in when.linux-x86_64.toolchain-packages.",
         )
-    tag = platform.floors[config.floor]
+    tag = platform.wheel_tag(config.floor, config.environment)
+    if config.cpu not in (*platform.cpu_levels, "dispatch"):
+        config = config.model_copy(update={"cpu": None})  # It is another processor's level.
     require_floor(choices, config.floor, platform)
 
     # A toolkit that this ggml refuses is not worth locking, so that is said first.
     cmake = {c: await backend_cmake(engine, files, found, c) if found else "" for c in choices}
-    locked = {each.backend: locks.get(each) for each in choices}
-    first = locked[choices[0].backend] = await with_packages(
-        *(locked[choices[0].backend], config.toolchain_packages),
-        *(platform.glibc(tag), Store(fetcher.cache)),
-    )
-    toolkits = [plan_toolkit(each, locked[each.backend], config, cmake[each]) for each in choices]
+    # What another machine will build is solved there.
+    store = Store(fetcher.cache) if can_build(platform.name, engine) else None
+    locked = {each.backend: await find_lock(each, locks, store) for each in choices}
+    first = locked[choices[0].backend]
+    if store:
+        first = locked[choices[0].backend] = await with_packages(
+            first, config.toolchain_packages, platform.glibc(tag), store, platform.subdir
+        )
+    planned = (plan_toolkit(each, locked[each.backend], config, cmake[each]) for each in choices)
+    toolkits = [k.model_copy(update={"runtimes": platform.runtimes(k.runtimes)}) for k in planned]
     if found:
         takes = [await takes_software_device(engine, files, found, each) for each in choices]
         pairs = zip(toolkits, takes, strict=True)
@@ -98,7 +106,7 @@ async def plan_target(
 
 def require_floor(choices: Sequence[Choice], floor: str, platform: Platform) -> None:
     """Refuse a floor that a backend's toolkit cannot run on."""
-    glibc = platform.glibc(platform.floors[floor])
+    glibc = platform.glibc(platform.wheel_tag(floor, {}))
     for choice in choices:
         needed = find_backend(choice.backend).oldest_glibc(choice.version)
         if Version(needed) > Version(glibc):

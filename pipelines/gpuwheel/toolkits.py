@@ -42,12 +42,13 @@ def plan_toolkit(choice: Choice, lock: Lock | None, config: Config, ggml_cmake: 
             f"Choose from: {', '.join(backend.policies)}.",
         )
     built = (backend.built_architecture(name, ggml_cmake) for name in asked)
+    versions = lock.versions("sdk") if lock else {}
     return Toolkit(
         backend=backend.name,
         version=choice.version,
         architectures=tuple(sorted(set(built), key=_order)),
         policy=(config.runtime or backend.policies[0]) if backend.policies else None,
-        runtimes=tuple(backend.runtimes(lock.versions("sdk"))) if lock else (),
+        runtimes=tuple(backend.runtimes(versions)) if versions else (),
     )
 
 

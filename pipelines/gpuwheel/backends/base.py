@@ -38,7 +38,7 @@ class Backend:
     #: A toolkit's version follows this in the lock's name.
     lock: str | None
     #: ggml's CMake option and target, the folders of its `src` that the target reads, and the
-    #: name that the backend registers under.
+    #: names that the backend has registered under, with `|` between them.
     ggml_option: str
     ggml_target: str
     ggml_folders: tuple[str, ...]
@@ -77,6 +77,8 @@ class Backend:
     ggml_needs_hardware: str | None = None
     #: How the names of its kernels' source files end.
     source_endings: tuple[str, ...] = ()
+    #: The one system that has it, unless Linux does.
+    system: str | None = None
 
     def has_driver(self) -> bool:
         """Tell cheaply whether this machine may have a device, without loading a driver."""

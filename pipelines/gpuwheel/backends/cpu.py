@@ -1,5 +1,6 @@
 """The processor. Every other backend's wheel has this one too."""
 
+import os
 import platform
 import re
 from pathlib import Path
@@ -12,7 +13,10 @@ class Cpu(Backend):
         return True
 
     def devices(self) -> list[Device]:
-        model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+        if emulator := os.environ.get("GPUWHEEL_EMULATOR"):
+            return [Device(f"{platform.machine()} in {emulator}", software=True)]
+        described = Path("/proc/cpuinfo")
+        model = described.exists() and re.search(r"model name\s*: (.+)", described.read_text())
         return [Device(model[1].strip() if model else platform.machine(), software=False)]
 
 

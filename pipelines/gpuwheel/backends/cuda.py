@@ -2,12 +2,14 @@
 
 import ctypes
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from gpuwheel.backends.base import Backend, Device, Runtime
 
 _DRIVER = "libcuda.so.1"
+_DRIVER_HERE = "nvcuda.dll" if sys.platform == "win32" else _DRIVER
 _WORD = re.compile(r"(sm_?|compute_?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtual|\+ptx)?")
 #: Turing, Ampere, Ada, Hopper and Blackwell.
 _CURRENT = ("75", "80", "86", "89", "90", "100", "120")
@@ -27,11 +29,12 @@ _RUNTIMES = {
 class Cuda(Backend):
     def has_driver(self) -> bool:
         # The second is how WSL offers a GPU.
-        return Path("/dev/nvidiactl").exists() or Path("/usr/lib/wsl/lib", _DRIVER).exists()
+        on_linux = Path("/dev/nvidiactl").exists() or Path("/usr/lib/wsl/lib", _DRIVER).exists()
+        return on_linux or sys.platform != "linux"
 
     def devices(self) -> list[Device]:
         try:
-            driver = ctypes.CDLL(_DRIVER)
+            driver = ctypes.CDLL(_DRIVER_HERE)
         except OSError:
             return []
         count, handle, name = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(256)

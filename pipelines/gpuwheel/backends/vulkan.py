@@ -3,11 +3,16 @@
 import ctypes
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from gpuwheel.backends.base import Backend, Device
 
 _LOADER = "libvulkan.so.1"
+_LOADERS = {
+    "win32": ("vulkan-1.dll",),
+    "darwin": ("/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib"),
+}
 _DRIVER_FOLDERS = (
     "/etc",
     "/usr/share",
@@ -22,15 +27,23 @@ _PROPERTIES, _PROPERTIES_SIZE = struct.Struct("16xI256s"), 1024
 
 class Vulkan(Backend):
     def has_driver(self) -> bool:
-        return any(any(Path(folder).glob("vulkan/icd.d/*.json")) for folder in _DRIVER_FOLDERS)
+        on_linux = any(any(Path(each).glob("vulkan/icd.d/*.json")) for each in _DRIVER_FOLDERS)
+        return on_linux or sys.platform != "linux"
 
     def devices(self) -> list[Device]:
-        try:
-            loader = ctypes.CDLL("vulkan-1.dll" if sys.platform == "win32" else _LOADER)
-        except OSError:
+        for name in _LOADERS.get(sys.platform, (_LOADER,)):
+            with suppress(OSError):
+                loader = ctypes.CDLL(name)
+                break
+        else:
             return []
         instance, count = ctypes.c_void_p(), ctypes.c_uint32(64)
-        create_info = struct.pack("I60x", _INSTANCE_CREATE_INFO)
+        # MoltenVK is listed only for a program that says it can do with a part of Vulkan.
+        partial = int(sys.platform == "darwin")
+        extensions = (ctypes.c_char_p * 1)(b"VK_KHR_portability_enumeration")
+        create_info = struct.pack(
+            "I12xI28xIP", _INSTANCE_CREATE_INFO, partial, partial, ctypes.addressof(extensions)
+        )
         if loader.vkCreateInstance(create_info, None, ctypes.byref(instance)) != 0:
             return []
         handles = (ctypes.c_void_p * count.value)()

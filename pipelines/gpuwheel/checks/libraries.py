@@ -12,6 +12,8 @@ DRIVER = re.compile(
 LOADER = re.compile(
     r"lib(vulkan|opencl|ze_loader|gl|egl|glx)|vulkan-1|opencl|ze_loader|amdhip64(_\d+)?"
 )
+#: Where Homebrew and the Vulkan SDK put that loader on a Mac, which has no search path of its own.
+MACOS_DRIVER_FOLDERS = ("/opt/homebrew/lib", "/usr/local/lib")
 OPENMP = re.compile(r"lib(gomp|iomp5|omp)(-1|md|140\.\w+)?|vcomp\d+")
 #: Libraries that many wheels carry, each in a version of its own.
 COMMON = re.compile(r"(lib)?(ggml|ggml-base|llama|whisper|stdc\+\+|gomp|omp|msvcp140|vcomp140)")

@@ -40,7 +40,7 @@ def policy_of(tag: str) -> Policy:
 
 def system_libraries(tag: str) -> frozenset[str]:
     """Return the names of the system's libraries, for a tag such as manylinux_2_28_x86_64."""
-    return policy_of(tag).libraries | {"ld-linux-x86-64.so.2"}
+    return policy_of(tag).libraries | {"ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 
 
 def outside_libraries(

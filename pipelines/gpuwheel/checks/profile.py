@@ -50,7 +50,7 @@ class Profile(Frozen):
 def profile(subject: Subject) -> Profile:
     """Return a wheel's profile."""
     wheel, links = subject.wheel, subject.links
-    found = (_backend(wheel, name) for name in ("cuda", "rocm", "sycl", "vulkan"))
+    found = (_backend(wheel, name) for name in ("cuda", "rocm", "sycl", "vulkan", "metal"))
     theirs = {each.name for each in links if each.place in {"driver", "external", "missing"}}
     packages = (each.found or "" for each in links if each.place in {"dependency", "unreached"})
     by_size = sorted(wheel.members.items(), key=lambda item: -item[1].packed_size)

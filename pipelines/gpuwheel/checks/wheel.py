@@ -42,6 +42,8 @@ _COMPILERS = {
     **KERNEL_COMPILERS,
     b"GLSL.std.450": "vulkan",
     b"shaderc_compile_into": "vulkan",
+    b"newLibraryWithSource:": "metal",
+    b"newLibraryWithURL:": "metal",
 }
 #: By what it tells, the words of Python code. A backend's name tells that it compiles kernels.
 _HABITS = {

@@ -58,10 +58,11 @@ class Options:
     Parameters
     ----------
     backend
-        cuda, rocm, sycl, vulkan, cpu or all, with a version if you like: cuda12.6. Repeat it, or
-        use commas, for several wheels. cuda+vulkan is one wheel with both.
+        cuda, rocm, sycl, vulkan, metal, cpu or all, with a version if you like: cuda12.6. Repeat
+        it, or use commas, for several wheels. cuda+vulkan is one wheel with both.
     platform
-        linux (the default) or windows. Repeat it, or use commas, for both.
+        linux, linux-aarch64, windows, windows-msvc, macos-arm64 or macos-x86_64. Repeat it, or use
+        commas, for several. Default: the engine's own.
     arch
         The GPU architectures, such as 8.6, sm_90, 12.0+PTX or gfx1100. Default: current cards.
     cpu
@@ -367,6 +368,7 @@ def lock(
     /,
     *,
     backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = (),
+    platform: tuple[str, ...] = (),
     package: tuple[str, ...] | None = None,
     config: Path | None = None,
     engine: str = "local",
@@ -379,6 +381,8 @@ def lock(
     ----------
     backend
         The backend and its version, such as cuda12.8. Default: the config's.
+    platform
+        The platforms to lock it for. Default: the config's.
     package
         A conda-forge package to add, such as libcufft-dev. Repeat it for several. Default: those
         of the lock that is there.
@@ -393,7 +397,7 @@ def lock(
     """
 
     async def work(reporter: Reporter) -> list[Path]:
-        options = Config.from_options(backend)
+        options = Config.from_options(backend, platforms=platform)
         return await api.lock(
             source, options, packages=package, config_file=config, engine=engine, reporter=reporter
         )

@@ -70,6 +70,7 @@ class EmbeddedEngine(StoredTrees, ABC):
                 archives = await self._downloads.packages(environment.packages, monitor)
                 await run_sync(remove_folder, folder)
                 await install_packages(archives, folder, prefix, self.store.root / "packages")
+                marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.write_text(prefix, "utf-8")
             mark_used(folder)
         return Outcome(tree=tree, cached=cached)

@@ -7,6 +7,7 @@ import fnmatch
 import io
 import re
 import shutil
+import stat
 import tarfile
 import zipfile
 from pathlib import Path
@@ -42,7 +43,7 @@ def unpack(package: Package, archive: Path, prefix: Path) -> None:
     """Put a package's files below `prefix`, and its licence where conda's are."""
     folder = prefix / (package.into or "")
     if package.name.endswith(".whl") and package.into:
-        shutil.unpack_archive(archive, folder, "zip")
+        _install_wheel(archive, folder, prefix / "bin")
         return
     if package.name.endswith(".whl"):
         _unpack_wheel(archive, folder)
@@ -52,6 +53,16 @@ def unpack(package: Package, archive: Path, prefix: Path) -> None:
     if (copyright_file := folder / f"share/doc/{name}/copyright").is_file():
         (texts := prefix / "conda-meta/licenses" / name).mkdir(parents=True)
         shutil.copyfile(copyright_file, texts / "copyright")
+
+
+def _install_wheel(archive: Path, folder: Path, programs: Path) -> None:
+    with zipfile.ZipFile(archive) as wheel:
+        for member in wheel.infolist():
+            if program := re.fullmatch(r"[^/]+\.data/scripts/(.+)", member.filename):
+                member.filename = program[1]
+            path = Path(wheel.extract(member, programs if program else folder))
+            if program or member.external_attr >> 16 & stat.S_IXUSR:
+                path.chmod(0o755)
 
 
 def _unpack_wheel(archive: Path, folder: Path) -> None:

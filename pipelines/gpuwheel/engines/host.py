@@ -1,6 +1,8 @@
 """The `host` engine: plain processes in the locked toolchain, with no isolation."""
 
+import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +16,11 @@ from gpuwheel.errors import UsageError
 
 # conda packages reserve 255 bytes for their prefix, and ours adds up to 60 to the cache's path.
 _LONGEST_CACHE_PATH = 180
+_VARIABLES = {
+    "darwin": "DEVELOPER_DIR",
+    "win32": "COMSPEC NUMBER_OF_PROCESSORS PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES"
+    " PROGRAMFILES(X86) SYSTEMDRIVE SYSTEMROOT WINDIR",
+}
 
 
 class HostEngine(EmbeddedEngine):
@@ -40,12 +47,25 @@ class HostEngine(EmbeddedEngine):
             )
 
     def _prefix(self, environment: Environment, folder: Path) -> str:
-        return str(folder)
+        return folder.as_posix()
 
     async def _command(self, step: Step, argv: Sequence[str], workspace: Workspace) -> Command:
-        places = {name: str(folder) for name, folder in workspace.places.items()}
+        # CMake would read a backslash as an escape, and Windows takes either.
+        places = {name: folder.as_posix() for name, folder in workspace.places.items()}
         return Command(
             tethered([word.format_map(places) for word in argv]),
-            step_environment(step, places, network.ca_file()),
+            _with_the_systems(step_environment(step, places, network.ca_file())),
             workspace.places[step.workdir],
         )
+
+
+def _with_the_systems(env: dict[str, str]) -> dict[str, str]:
+    """Add the variables without which the system's own programs do not run."""
+    passed = _VARIABLES.get(sys.platform, "").split()
+    env = {name: os.environ[name] for name in passed if name in os.environ} | env
+    if sys.platform == "win32":
+        system = Path(env["SYSTEMROOT"], "System32")
+        folders = [env.get("PATH", ""), system, system / "WindowsPowerShell/v1.0"]
+        env["PATH"] = os.pathsep.join(map(str, filter(None, folders))).replace("/", os.sep)
+        env |= dict.fromkeys(("TEMP", "TMP", "USERPROFILE"), str(Path(env["TMPDIR"])))
+    return env

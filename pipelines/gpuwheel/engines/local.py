@@ -1,6 +1,7 @@
 """The `local` engine: each step in a bubblewrap sandbox, with no daemon and no root."""
 
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class LocalEngine(EmbeddedEngine):
         blocks_network=True,
         devices=True,
         host_root=True,
-        platforms=(machine.PLATFORM,),
+        platforms=(machine.PLATFORM,) if sys.platform == "linux" else (),
     )
     _protects_mounts = True
     _bubblewrap: str | None = None

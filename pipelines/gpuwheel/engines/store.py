@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -201,7 +202,9 @@ def remove_folder(folder: Path) -> None:
     """Delete a folder, also where a build has made parts of it read-only."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
-        for parent, names, _ in os.walk(folder):
+        for parent, folders, files in os.walk(folder):
+            # Only Windows asks for a file's own permission, which its other links share.
+            names = [*folders, *files] if sys.platform == "win32" else folders
             for child in (Path(parent, name) for name in names):
                 if not child.is_symlink():
                     child.chmod(0o700)

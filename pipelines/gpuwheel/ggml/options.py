@@ -47,13 +47,13 @@ def plan_ggml(
 
     fixed = platform.cpu_levels.get(level or "")
     if level:
-        chosen = {**(fixed or {}), "GGML_CPU_ALL_VARIANTS": _switch(not fixed)}
+        chosen = {**(fixed or {}), "GGML_CPU_ALL_VARIANTS": _switch(fixed is None)}
         _refuse_conflicts(user, chosen, f"The CPU level is {level}.")
-    dispatch = plugins and not fixed and is_on(user.get("GGML_CPU_ALL_VARIANTS", "ON"))
+    dispatch = plugins and fixed is None and is_on(user.get("GGML_CPU_ALL_VARIANTS", "ON"))
     if not plugins:
         _refuse_conflicts(user, {"GGML_CPU_ALL_VARIANTS": "OFF"}, 'It needs ggml.mode = "plugins".')
     common = {
-        **({} if dispatch else fixed or platform.cpu_options),
+        **({} if dispatch else platform.cpu_options if fixed is None else fixed),
         "GGML_OPENMP": _switch(openmp),
         **user,
         **switches,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpuwheel.programs.step import mount
+from gpuwheel.programs.step import activate, mount
 
 CMAKE_FILES = Path(__file__).parent / "cmake"
 # Only offered: a project that opens its libraries with ctypes has to overrule "static".
@@ -20,6 +20,7 @@ def prepare_cmake(
     A toolchain file in the environment reaches CMake through any build backend, and needs no
     quoting on the way. With `own_linking`, a `-D` on CMake's command line beats the link mode.
     """
+    activate()
     # A toolchain file, like `-D`, still loses to a project's `set(... FORCE)`. So ggml's
     # options are set again on the way into ggml.
     ours = [name for name in defines if name.startswith("GGML_") or name == "BUILD_SHARED_LIBS"]
@@ -30,23 +31,23 @@ def prepare_cmake(
     )
     settings = {
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-        "CMAKE_FIND_USE_CMAKE_SYSTEM_PATH": "OFF",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
         **_LINK_MODES.get(defines.get("GPUWHEEL_LINK", ""), {}),
         **defines,
     }
     if ggml_hooks:
         hooks = [again, *(CMAKE_FILES / hook for hook in ggml_hooks)]
-        settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(map(str, hooks))
+        settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(each.as_posix() for each in hooks)
     toolchain = mount("tmp") / "toolchain.cmake"
     weak = {"BUILD_SHARED_LIBS"}.difference(defines) if own_linking else set()
-    lines = ['include("$ENV{GPUWHEEL_CMAKE_PLATFORM}")\n'] * (
+    lines = [_cached("CMAKE_FIND_USE_CMAKE_SYSTEM_PATH", "OFF")]
+    lines += ['include("$ENV{GPUWHEEL_CMAKE_PLATFORM}")\n'] * (
         "GPUWHEEL_CMAKE_PLATFORM" in os.environ
     )
     toolchain.write_text(
         "".join([*lines, *(_cached(n, v, force=n not in weak) for n, v in settings.items())])
     )
-    os.environ["CMAKE_TOOLCHAIN_FILE"] = str(toolchain)
+    os.environ["CMAKE_TOOLCHAIN_FILE"] = toolchain.as_posix()
     os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = os.environ["GPUWHEEL_JOBS"]
 
 

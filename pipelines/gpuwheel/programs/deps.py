@@ -21,7 +21,7 @@ class Request(TypedDict):
 def main(request: Request) -> None:
     """Leave the backend's plugins, or else its object files, in `out/backends/TARGET`."""
     build, target = mount("build"), request["target"]
-    places = {"GGML_FOLDER": str(mount("src") / request["ggml"]), "GGML_TARGET": target}
+    places = {"GGML_FOLDER": (mount("src") / request["ggml"]).as_posix(), "GGML_TARGET": target}
     defines = {f"GPUWHEEL_{name}": value for name, value in places.items()}
     prepare_cmake(request["defines"] | defines, ["no_git.cmake", "symbols.cmake"])
     run("cmake", "-S", CMAKE_FILES / "deps", "-B", build)

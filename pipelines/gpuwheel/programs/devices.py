@@ -8,13 +8,17 @@ import dataclasses
 import importlib
 import json
 import os
+import platform
 import sys
 from pathlib import Path
 
 
 def _system() -> str | None:
+    if sys.platform == "darwin":
+        return f"macOS {platform.mac_ver()[0]}"
     if sys.platform == "win32":
-        version = ctypes.CDLL("ntdll").wine_get_version
+        if not (version := getattr(ctypes.CDLL("ntdll"), "wine_get_version", None)):
+            return f"Windows {platform.version()}"
         version.restype = ctypes.c_char_p
         return f"Wine {version().decode()}"
     return os.confstr("CS_GNU_LIBC_VERSION")

@@ -18,7 +18,7 @@ from typing import Any
 
 ROWS, COLUMNS, DEPTH = 48, 24, 64
 _F32 = 0
-_LIBRARY = ".dll" if sys.platform == "win32" else ".so"
+_PLUGIN = ".dll" if sys.platform == "win32" else ".so"
 # Quarters up to 1: every product and every partial sum is exact even in half precision.
 LEFT = [
     [((7 * row + 3 * k * k + row * k) % 9 - 4) / 4 for k in range(DEPTH)] for row in range(ROWS)
@@ -91,6 +91,7 @@ def main(request: dict[str, Any]) -> str | None:
     for device in map(ggml["backend_dev_get"], range(ggml["backend_dev_count"]())):
         registry = ggml["backend_reg_name"](ggml["backend_dev_backend_reg"](device)).decode()
         devices.setdefault(registry, device)
+    names = request["ggml_registry"].split("|")
     if "CPU" not in devices:
         raise ProbeError(
             "ggml has no CPU backend after the package was imported and initialised: the package"
@@ -100,17 +101,19 @@ def main(request: dict[str, Any]) -> str | None:
     _compare(_multiply(ggml, devices["CPU"]), expected, "the CPU")
     if not request["device"]:
         registries = map(ggml["backend_reg_get"], range(ggml["backend_reg_count"]()))
-        registered = request["ggml_registry"].encode() in map(ggml["backend_reg_name"], registries)
-        # A plugin that has declined, for want of a GPU, stays in memory.
-        if not (registered or _loaded(f"*{request['ggml_target']}{_LIBRARY}")):
+        registered = any(ggml["backend_reg_name"](each).decode() in names for each in registries)
+        # A plugin that has declined, for want of a GPU, stays in memory. Off Linux it may not, and
+        # the floor test has loaded it by itself.
+        declined = sys.platform != "linux" or _loaded(f"*{request['ggml_target']}{_PLUGIN}")
+        if not (registered or declined):
             raise ProbeError(
-                f"ggml has no {request['ggml_registry']} backend after the package was imported"
+                f"ggml has no {names[-1]} backend after the package was imported"
                 " and initialised: the package cannot find or load it."
             )
         return None
-    if (device := devices.get(request["ggml_registry"])) is None:
+    if (device := next(filter(None, map(devices.get, names)), None)) is None:
         raise ProbeError(
-            f"{request['device']['name']} is here, but ggml has no {request['ggml_registry']}"
+            f"{request['device']['name']} is here, but ggml has no {names[-1]}"
             " device: the package cannot find or load that backend."
         )
     name: str = ggml["backend_dev_description"](device).decode()
@@ -139,7 +142,7 @@ def _if_loaded(path: Path) -> ctypes.CDLL:
 
 
 def _loaded_ggml() -> Ggml | None:
-    loaded = _loaded(f"*{_LIBRARY}*")
+    loaded = [*_loaded(f"*{_PLUGIN}*"), *_loaded("*.dylib")]
     # Windows finds a function only in the very library that has it, and not in those that it needs.
     for group in [loaded] if sys.platform == "win32" else [[each] for each in loaded]:
         homes = {n: each for each in group for n in _SIGNATURES if hasattr(each, f"ggml_{n}")}

@@ -27,9 +27,8 @@ def enter_project(
 ) -> Path:
     """Set this process's variables, and return the Python that has the requirements."""
     python = create_venv(mount("build") / "venv")
-    os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
-    shutil.copyfile(Path(__file__).with_name(FILES[0]), ccache := python.with_name("ccache"))
-    ccache.chmod(0o755)
+    if (mount("toolchain") / "bin/ccache").exists():
+        shutil.copyfile(Path(__file__).with_name(FILES[0]), python.with_name("ccache")).chmod(0o755)
     del os.environ["PYTHONPATH"]
     # By default these folders have a random name or the Python's, which would reach the compiler
     # cache's keys.
@@ -39,11 +38,14 @@ def enter_project(
     # torch.utils.cpp_extension would otherwise start a compiler for each of the host's cores.
     os.environ["MAX_JOBS"] = os.environ["GPUWHEEL_JOBS"]
     fetched = {
-        f"FETCHCONTENT_SOURCE_DIR_{PurePosixPath(path).name.upper()}": str(mount("src") / path)
+        f"FETCHCONTENT_SOURCE_DIR_{PurePosixPath(path).name.upper()}": (
+            mount("src") / path
+        ).as_posix()
         for path in request["sources"]
         if (mount("src") / path).is_dir() and _is_cmake_name(PurePosixPath(path).name)
     }
     prepare_cmake(fetched | request["defines"], ggml_hooks, own_linking=own_linking)
+    os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
     os.environ.update(expanded(request["environment"], os.environ, mount("src")))
     return python
 

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from string import Template
 from typing import NotRequired, TypedDict
 from urllib.parse import quote
 
-from gpuwheel.programs.step import mount, read_request, run, write_report
+from gpuwheel.programs.step import mount, python_of, read_request, run, write_report
 
 FILES = ("pip/_manylinux.py", "pip/foreign.py")
 
@@ -33,7 +34,8 @@ def main(request: Request) -> None:
     pip = ["-m", "pip", "wheel", f"--wheel-dir={wheels}"]
     if foreign := request.get("foreign"):
         pip = [str(own / "foreign.py"), json.dumps(foreign["markers"]), "download"]
-        pip += [f"--platform={foreign['tag']}", "--only-binary=:all:", f"--dest={wheels}"]
+        pip += [f"--platform={tag}" for tag in _with_older(foreign["tag"])]
+        pip += ["--only-binary=:all:", f"--dest={wheels}"]
     env = os.environ | {"PYTHONPATH": str(own)}
     env["PIP_CONFIG_FILE"] = os.devnull
     logins = {name: quote(value, safe="") for name, value in os.environ.items()}
@@ -42,7 +44,7 @@ def main(request: Request) -> None:
     )
     pip += ["--disable-pip-version-check", "--no-input", "--no-cache-dir", "--progress-bar=off"]
     run(
-        mount("python") / "bin/python",
+        python_of(mount("python")),
         *pip,
         "--prefer-binary",
         "--",
@@ -55,6 +57,14 @@ def main(request: Request) -> None:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         files.append({"name": wheel.name, "sha256": digest})
     write_report({"files": files})
+
+
+def _with_older(tag: str) -> list[str]:
+    """pip takes a manylinux tag of this form for that one glibc alone."""
+    if not (match := re.fullmatch(r"manylinux_2_(\d+)_(.+)", tag)):
+        return [tag]
+    older = [f"manylinux_2_{minor}_{match[2]}" for minor in range(int(match[1]), 16, -1)]
+    return [*older, f"manylinux2014_{match[2]}"]
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def write_sbom(
     serial = uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(document, sort_keys=True)).urn
     head = {"bomFormat": "CycloneDX", "specVersion": "1.6", "serialNumber": serial, "version": 1}
     (path := wheel.dist_info / FILE).parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(head | document, indent=1) + "\n")
+    path.write_text(json.dumps(head | document, indent=1) + "\n", newline="\n")
 
 
 def _libraries(root: Path, owners: Mapping[Path, Component | None]) -> Iterator[Component]:
@@ -61,7 +61,7 @@ def _libraries(root: Path, owners: Mapping[Path, Component | None]) -> Iterator[
         return re.sub(r"-([0-9a-f]{8}|[0-9a-f]{32})$", "", path.name.partition(".")[0])
 
     by_stem = {stem(original): owner for original, owner in owners.items()}
-    for path in sorted([*root.rglob("*.so*"), *root.rglob("*.dll")]):
+    for path in sorted([*root.rglob("*.so*"), *root.rglob("*.dll"), *root.rglob("*.dylib")]):
         if path.is_file() and stem(path) in by_stem:
             owner, place = by_stem[stem(path)], path.relative_to(root).as_posix()
             with path.open("rb") as file:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from gpuwheel.programs.step import fail, mount, write_report
+from gpuwheel.programs.step import fail, mount, on_path, write_report
 from gpuwheel.programs.variables import expanded
 from gpuwheel.programs.venv import create_venv
 
@@ -66,8 +66,7 @@ def main(request: Request, enter_floor: EnterFloor, install: Install = create_ve
 
 
 def _test(request: Request, enter_floor: EnterFloor, install: Install) -> dict[str, Any]:
-    flags = Path("/proc/cpuinfo").read_text().replace("sse4_2", "sse4.2").split()
-    if lacking := [name for name in request["cpu_features"] if name not in flags]:
+    if lacking := _lacking(request["cpu_features"]):
         return {"result": "not run", "detail": f"this machine's CPU has no {lacking[0]}"}
     (wheel,) = mount("wheel").glob("*.whl")
     python = install(mount("build") / "venv", wheel)
@@ -128,6 +127,14 @@ def _test(request: Request, enter_floor: EnterFloor, install: Install) -> dict[s
     return report | {"detail": "it imports; set smoke.command to prove that it computes"}
 
 
+def _lacking(features: Sequence[str]) -> list[str]:
+    """Only Linux lists the processor's instruction sets. Elsewhere the test itself finds out."""
+    if not (described := Path("/proc/cpuinfo")).exists():
+        return []
+    flags = described.read_text().replace("sse4_2", "sse4.2").split()
+    return [name for name in features if name not in flags]
+
+
 def _run(
     argv: Sequence[str],
     doing: str,
@@ -142,7 +149,7 @@ def _run(
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             code = subprocess.call(
-                argv, env=env, cwd=folder, stdout=log, stderr=log, timeout=timeout
+                on_path(argv, env), env=env, cwd=folder, stdout=log, stderr=log, timeout=timeout
             )
         except OSError as error:
             raise SmokeError(f"{doing} cannot be started: {error.strerror}.") from None

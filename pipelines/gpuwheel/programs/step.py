@@ -2,10 +2,12 @@
 
 import json
 import os
+import runpy
 import shlex
+import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +20,23 @@ def mount(name: str) -> Path:
 def mounted(*names: str) -> list[Path]:
     """Return the folders of those of `names` that the step has."""
     return [mount(name) for name in names if f"GPUWHEEL_MOUNT_{name.upper()}" in os.environ]
+
+
+def python_of(prefix: Path) -> Path:
+    """Return the interpreter of an environment that is laid out as this one is."""
+    return prefix / Path(sys.executable).relative_to(sys.prefix)
+
+
+def activate() -> None:
+    """Take the variables of a compiler that has to be asked for them."""
+    if script := os.environ.get("GPUWHEEL_ACTIVATE"):
+        runpy.run_path(script, run_name="__main__")
+
+
+def on_path(argv: Sequence[str | Path], env: Mapping[str, str]) -> list[str]:
+    """Name the program by its file. Windows would look in other folders before those of `PATH`."""
+    program, *words = map(str, argv)
+    return [shutil.which(program, path=env.get("PATH")) or program, *words]
 
 
 def read_request() -> Any:
@@ -38,5 +57,5 @@ def fail(message: str) -> NoReturn:
 def run(*argv: str | Path, env: Mapping[str, str] | None = None) -> None:
     """Run a command, and end the step if it fails."""
     print("+", shlex.join(map(str, argv)), flush=True)
-    if code := subprocess.run(argv, env=env, check=False).returncode:
+    if code := subprocess.run(on_path(argv, env or os.environ), env=env, check=False).returncode:
         sys.exit(code if code > 0 else 128 - code)

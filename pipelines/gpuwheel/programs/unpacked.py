@@ -109,7 +109,7 @@ class UnpackedWheel:
                 ASKS_FOR_HEADERS
                 if name.endswith(".py")
                 else KERNEL_COMPILERS
-                if ".so" in name
+                if ".so" in name or name.endswith((".dll", ".pyd"))
                 else ()
             )
             content = file.read_bytes() if words else b""
@@ -179,4 +179,4 @@ class UnpackedWheel:
         others = [line for line in lines if not line.startswith(f"{field}:")]
         at = next((n for n, line in enumerate(lines) if line.startswith(f"{field}:")), len(lines))
         lines = [*others[:at], *(f"{field}: {value}" for value in values), *others[at:]]
-        (self.dist_info / file).write_text("\n".join(lines) + rest, "utf-8")
+        (self.dist_info / file).write_text("\n".join(lines) + rest, "utf-8", newline="\n")

@@ -9,7 +9,14 @@ from gpuwheel.publishing.catalogue import Listed
 from gpuwheel.record import SmokeResult
 from gpuwheel.selection import choices_in_version
 
-_TITLES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "sycl": "SYCL", "vulkan": "Vulkan"}
+_TITLES = {
+    "cpu": "CPU",
+    "cuda": "CUDA",
+    "rocm": "ROCm",
+    "sycl": "SYCL",
+    "vulkan": "Vulkan",
+    "metal": "Metal",
+}
 
 
 def backend_title(label: str) -> str:

@@ -50,7 +50,7 @@ async def own_deps(job: Job, build: ProjectBuild, part: Part) -> Tree:
             files=FILES,
             mounts={"wheels": wheels, **own, **tools.mounts("scripts")}
             | tools.compile_mounts(sdk=True),
-            env=env | {"PATH": f"{env['PATH']}:{{scripts}}/bin"},
+            env=env | {"PATH": f"{env['PATH']}{tools.platform.separator}{{scripts}}/bin"},
             root=tools.build_root,
             writable=("src",),
             scratch=("build",),

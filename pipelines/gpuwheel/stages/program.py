@@ -50,8 +50,8 @@ async def run_program(
     own = tools.mounts("system", "tools") | {"program": await job.engine.create(program)}
     step = Step(
         name=name,
-        argv=("{tools}/bin/python", "-P", "-m", module),
-        env={**tools.platform.env, **_PYTHON, **(env or {})},
+        argv=(f"{{tools}}/{tools.platform.python}", "-P", "-m", module),
+        env={**_PYTHON, **tools.platform.env, **(env or {})},
         mounts={**own, **mounts},
         **{"root": tools.root, **fields},
     )

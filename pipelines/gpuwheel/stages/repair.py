@@ -108,7 +108,7 @@ async def repair(
             tools.platform.repair_program,
             request,
             mounts=mounts,
-            env={"PATH": tools.platform.compile_env["PATH"]},
+            env=tools.platform.compile_env,
             root=tools.build_root,
             scratch=("build",),
         )

@@ -29,7 +29,8 @@ async def fetch_requirements(
     A package that this run has built is taken as it is, and never from an index.
     """
     engine = job.engine
-    platform = tools.platform if glibc else find_platform(tools.platform.builder)
+    is_for_builder = tools.platform.emulator and not glibc
+    platform = find_platform(tools.platform.builder) if is_for_builder else tools.platform
     # A wheel for another system is of no use to a build that runs here.
     siblings = job.siblings if platform is tools.platform else {}
     outside, fresh = split_requirements(requirements, siblings, python, platform.markers)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from gpuwheel.backends import Backend, find_backend
+from gpuwheel.backends import Backend
 from gpuwheel.backends.base import Policy
 from gpuwheel.concurrency import gather
 from gpuwheel.engines.store import EPOCH
@@ -24,7 +24,6 @@ _COMPILER_CACHE = {
     "CCACHE_NOINODECACHE": "1",
     "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
 }
-_SDK = {"CMAKE_PREFIX_PATH": "{sdk}", "PATH": "{sdk}/bin", "PKG_CONFIG_PATH": "{sdk}/lib/pkgconfig"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Toolchain:
     @property
     def driver_libraries(self) -> list[str]:
         """The libraries of all the target's drivers."""
-        backends = [find_backend(each.backend) for each in self.toolkits] or [self.backend]
+        backends = [self.platform.backend(each.backend) for each in self.toolkits] or [self.backend]
         return [name for backend in backends for name in backend.driver_libraries]
 
     def runtime_patterns(self, *policies: Policy) -> list[str]:
@@ -80,7 +79,7 @@ class Toolchain:
         for name in (each.backend for each in self.toolkits[1:]):
             found = {n: t for n, t in self.environments.items() if n not in {"sdk", "drivers"}}
             found |= {n.removesuffix(name): t for n, t in found.items() if n.endswith(name)}
-            views.append(replace(self, backend=find_backend(name), environments=found))
+            views.append(replace(self, backend=self.platform.backend(name), environments=found))
         return views
 
     def mounts(self, *names: str) -> dict[str, Tree]:
@@ -102,21 +101,20 @@ class Toolchain:
     def compile_env(self, *, sdk: bool) -> dict[str, str]:
         """Return the environment that goes with `compile_mounts`."""
         env = {**self.platform.compile_env, **_COMPILER_CACHE, "SOURCE_DATE_EPOCH": str(EPOCH)}
+        env |= self.platform.tag_env(self.tag)
         if self.cpu_flags and self.cpu_features:
             env["GPUWHEEL_CPU_FLAGS"] = " ".join(f"-m{name}" for name in self.cpu_features)
         if sdk and "sdk" in self.environments:
             architectures = self.backend.architecture_env(self.toolkit.architectures)
-            for name, value in {**_SDK, **self.backend.compile_env, **architectures}.items():
-                env[name] = f"{env[name]}:{value}" if name == "PATH" else value
+            more = {**self.platform.sdk_env, **self.backend.compile_env, **architectures}
+            env |= more | {"PATH": self.platform.separator.join([env["PATH"], more["PATH"]])}
         return env
 
 
 async def toolchain(job: Job, target: Target) -> Toolchain:
     """Install every environment side by side."""
-    platform, backends = (
-        find_platform(target.platform),
-        [find_backend(k.backend) for k in target.kits],
-    )
+    platform = find_platform(target.platform)
+    backends = [platform.backend(each.backend) for each in target.kits]
     level = target.ggml.cpu if target.ggml else target.cpu
     with job.stage("toolchain"):
         trees = await gather(
@@ -138,6 +136,6 @@ async def toolchain(job: Job, target: Target) -> Toolchain:
             sdk_compilers={b.name: await platform.compiler(job.engine, b) for b in backends},
             cpu_features=platform.cpu_features.get(level or "", ()),
             cpu_flags=target.ggml is None,  # ggml has options of its own.
-            lower_tag=target.tag if target.tag in platform.floors.values() else None,
+            lower_tag=target.tag,
             lower_floor=await platform.floor(job.engine, environments),
         )

@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(saxpy CXX)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_WINDOWS_EXPORT_ALL_SYMBOLS ON)
 
 # Versioned, so that it reaches the wheel three times, as ggml's libraries do.
 add_library(lengths SHARED vendor/lengths/lengths.cpp)
@@ -24,6 +25,9 @@ elseif(GPUWHEEL_BACKEND STREQUAL "cuda")
     if(NOT DEFINED CMAKE_CUDA_RUNTIME_LIBRARY)
         set_target_properties(saxpy PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
     endif()
+elseif(GPUWHEEL_BACKEND STREQUAL "metal")
+    target_sources(saxpy PRIVATE src/metal.mm)
+    target_link_libraries(saxpy PRIVATE "-framework Foundation" "-framework Metal")
 elseif(GPUWHEEL_BACKEND STREQUAL "rocm")
     enable_language(HIP)
     target_sources(saxpy PRIVATE src/rocm.hip)

@@ -10,9 +10,11 @@ from gpuwheel.checks.libraries import (
     COMMON,
     DRIVER,
     LOADER,
+    MACOS_DRIVER_FOLDERS,
     OPENMP,
     TORCH,
     is_renamed,
+    is_the_drivers,
     runtime_backend,
     stem,
 )
@@ -201,12 +203,13 @@ def framework_abi(subject: Subject) -> Faults:
 )
 def builder_path(subject: Subject) -> Faults:
     """An RPATH has an entry that is no place in the wheel. For a usual place of installed software,
-    such as `/usr` or `/opt`, it is a warning.
+    such as `/usr` or `/opt`, it is a warning. On macOS, those that lead to Vulkan's loader pass.
     """
     users = collections.defaultdict(list)
     for path, binary in subject.wheel.binaries.items():
         for entry in dict.fromkeys(binary.search_path):
-            if not ORIGIN.match(entry):
+            for_loader = binary.system == "macos" and any(map(is_the_drivers, binary.needed))
+            if not (ORIGIN.match(entry) or (for_loader and entry in MACOS_DRIVER_FOLDERS)):
                 users[entry].append(path)
     for entry, (first, *others) in users.items():
         also = f" (as have {len(others)} more)" if others else ""

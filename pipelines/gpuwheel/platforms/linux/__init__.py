@@ -9,6 +9,8 @@ from gpuwheel.bundle import PACKAGES
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Link, Script, Tree
 from gpuwheel.locks import load_lock
+from gpuwheel.platforms.base import Platform
+from gpuwheel.platforms.processors import X86
 
 _TRIPLE = "x86_64-conda-linux-gnu"
 _SYSTEM_FILES: dict[str, bytes | Link] = {
@@ -19,28 +21,16 @@ _SYSTEM_FILES: dict[str, bytes | Link] = {
     "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
     "etc/passwd": b"root:x:0:0::/tmp:/bin/sh\n",
 }
-_AVX2 = ("sse4.2", "avx", "avx2", "bmi2", "f16c", "fma")
-_FEATURES: dict[str, tuple[str, ...]] = {
-    "basic": (),
-    "avx": _AVX2[:2],
-    "avx2": _AVX2,
-    "avx512": (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
-}
-_GGML_OPTIONS = {name: f"GGML_{name.upper().replace('.', '')}" for name in _AVX2}
-_GGML_OPTIONS["avx512f"] = "GGML_AVX512"
 
 
-class Linux:
+class Linux(X86, Platform):
     """A root of conda packages alone: glibc 2.28, and the oldest C++ runtime of its systems."""
 
     name = "linux-x86_64"
     subdir = "linux-64"
     builder = name
-    backends: tuple[str, ...] | None = None
-    backend_limit = ""
-    emulator: str | None = None
     runner = "ubuntu-latest"
-    tag = "manylinux_2_28_x86_64"
+    tag, tags = "manylinux_2_28_x86_64", r"(many)?linux\w*_x86_64"
     floors: Mapping[str, str] = MappingProxyType(
         {"manylinux_2_28": tag, "manylinux2014": "manylinux_2_17_x86_64"}
     )
@@ -69,20 +59,8 @@ class Linux:
         }
     )
     embedded_packages: tuple[str, ...] = ("libstdcxx",)
-    cpu_level = "avx2"
-    cpu_features: Mapping[str, tuple[str, ...]] = MappingProxyType(_FEATURES)
-    cpu_levels: Mapping[str, Mapping[str, str]] = MappingProxyType(
-        {
-            level: {name: "ON" if f in features else "OFF" for f, name in _GGML_OPTIONS.items()}
-            for level, features in _FEATURES.items()
-        }
-    )
-    cpu_options: Mapping[str, str] = MappingProxyType(
-        {_GGML_OPTIONS[feature]: "ON" for feature in _FEATURES[cpu_level]}
-    )
     repair_program = "gpuwheel.platforms.linux.repair"
     smoke_program = "gpuwheel.platforms.linux.smoke"
-    smoke_modules: tuple[str, ...] = ()
     stand_ins_program = "gpuwheel.platforms.linux.stand_ins"
 
     async def root(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree:
@@ -91,9 +69,6 @@ class Linux:
     async def floor(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree | None:
         glibc = environments.get("glibc")
         return await self._root(engine, environments, glibc) if glibc else None
-
-    def glibc(self, tag: str) -> str:
-        return ".".join(tag.split("_")[1:3])
 
     def lowered(self, environments: Mapping[str, Environment], tag: str) -> dict[str, Environment]:
         if tag == self.tag:

@@ -1,11 +1,15 @@
 #!/bin/sh
-# The compiler that every build system is given, as cc, c++, gcc and g++. Flags added here
-# survive whatever a project does to CFLAGS and LDFLAGS.
+# The compiler that every build system is given, as cc, c++, gcc and g++, or by its name for Arm.
+# Flags added here survive whatever a project does to CFLAGS and LDFLAGS.
 set -eu
 
+case ${0##*/} in
+aarch64-*) triple=aarch64-conda-linux-gnu libraries=$GPUWHEEL_MOUNT_TOOLCHAIN/$triple/lib ;;
+*) triple=x86_64-conda-linux-gnu libraries=$GPUWHEEL_MOUNT_TOOLCHAIN/lib ;;
+esac
 case $0 in
-*++) gcc=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++ ;;
-*) gcc=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-gcc ;;
+*++) gcc=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/$triple-g++ ;;
+*) gcc=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/$triple-gcc ;;
 esac
 # A backend's script passes its own compiler through here, for the same cache and libraries.
 driver=${GPUWHEEL_DRIVER:-$gcc}
@@ -29,7 +33,7 @@ if [ $job = link ] && [ -n "${GPUWHEEL_LINK_FLAGS:-}" ]; then
     set -- $GPUWHEEL_LINK_FLAGS "$@"
 elif [ $job = link ]; then
     # conda's specs write the toolchain's path into every RPATH. These are gcc's own.
-    overrides=$GPUWHEEL_MOUNT_TMP/linker
+    overrides=$GPUWHEEL_MOUNT_TMP/$triple
     if [ ! -d "$overrides" ]; then
         mkdir "$overrides.$$"
         "$gcc" -dumpspecs >"$overrides.$$/specs"
@@ -44,7 +48,7 @@ elif [ $job = link ]; then
     # CMake writes a library's folder into the RPATH, unless the compiler searches it anyway.
     set -- "$@" ${GPUWHEEL_MOUNT_SDK:+"-L$GPUWHEEL_MOUNT_SDK/lib"}
     # For a program, the linker also wants what its libraries need, such as libgomp.
-    set -- "$@" "-Wl,-rpath-link,${GPUWHEEL_MOUNT_SDK:+$GPUWHEEL_MOUNT_SDK/lib:}$GPUWHEEL_MOUNT_TOOLCHAIN/lib"
+    set -- "$@" "-Wl,-rpath-link,${GPUWHEEL_MOUNT_SDK:+$GPUWHEEL_MOUNT_SDK/lib:}$libraries"
 fi
 
 # The host engine's paths differ from machine to machine, and must not reach __FILE__.

@@ -1,6 +1,7 @@
 """Turns the wheel that a project built into one that can be given to others."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -44,8 +45,10 @@ def main(request: Request) -> None:
         return name in usual or is_left_out(name, request["exclude"], required)
 
     bundled, outside = _collect_outsiders(wheel.folder, is_outside, sources, work / "bundled")
+    # auditwheel takes no tag of another processor. The check holds the wheel to its tag.
+    policy = "auto" if _is_foreign(tag) else tag
     run(
-        *(sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "--only-plat", "-z", "0"),
+        *(sys.executable, "-m", "auditwheel", "repair", "--plat", policy, "--only-plat", "-z", "0"),
         *(f"--exclude={name}" for name in sorted(outside - system)),
         *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
         env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
@@ -64,6 +67,14 @@ def main(request: Request) -> None:
     finish(wheel, request, bundled, needs, left_out)
 
 
+def _machine(tag: str) -> str:
+    return tag.split("_", 3)[3]
+
+
+def _is_foreign(tag: str) -> bool:
+    return _machine(tag) != os.uname().machine
+
+
 def _prune(wheel: UnpackedWheel, request: Request) -> None:
     if request["ggml_owner"]:
         drop_install_prefix(wheel.folder)
@@ -73,6 +84,10 @@ def _prune(wheel: UnpackedWheel, request: Request) -> None:
 def _arrange(wheel: UnpackedWheel, request: Request) -> None:
     for plugins in mounted("plugins"):
         add_plugins(wheel.folder, sorted(plugins.glob("*/*")))
+    machine = _machine(request["tag"])
+    # The build backend has named each extension module for the builder's processor.
+    for path in list(wheel.folder.rglob("*.cpython-*-linux-gnu.so")):
+        path.rename(path.with_name(re.sub(r"\w+(?=-linux-gnu\.so$)", machine, path.name)))
     if not (binaries := find_elves(wheel.folder)):
         fail("the project built a wheel with no native code, which needs no gpuwheel.")
     for binary in binaries:
@@ -80,7 +95,7 @@ def _arrange(wheel: UnpackedWheel, request: Request) -> None:
     # Before any patchelf: strip damages a file whose sections have been moved (auditwheel#716).
     run("strip", "--strip-unneeded", *binaries)
     arrange(wheel.folder, request["ggml_owner"])
-    wheel.set_platform(f"linux_{request['tag'].split('_', 3)[3]}")
+    wheel.set_platform(f"linux_{machine}")
 
 
 def _library_folders(request: Request) -> list[Path]:
@@ -88,6 +103,8 @@ def _library_folders(request: Request) -> list[Path]:
     own = sorted({path.parent for top in mounted("src") for path in top.rglob("*.so*")})
     sdks = [mount(name) / each for name, folders in request["sdks"].items() for each in folders]
     image = _folders_of_image() if request["bundle_from_root"] else []
+    if _is_foreign(request["tag"]):
+        return [*own, mount("toolchain") / f"{_machine(request['tag'])}-conda-linux-gnu/lib"]
     return [*own, *sdks, mount("toolchain") / "lib", *image]
 
 

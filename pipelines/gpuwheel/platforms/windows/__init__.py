@@ -7,9 +7,8 @@ from types import MappingProxyType
 from gpuwheel.backends import Backend
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Script, Tree
-from gpuwheel.errors import UsageError
 from gpuwheel.locks import load_lock
-from gpuwheel.platforms.base import target_python
+from gpuwheel.platforms.base import with_target_pythons
 from gpuwheel.platforms.linux import Linux
 
 _TRIPLE = "x86_64-w64-mingw32"
@@ -20,7 +19,7 @@ class Windows(Linux):
     """Every step runs on the Linux root, so only what the wheel is made for differs."""
 
     name = "windows-x86_64"
-    tag = "win_amd64"
+    tag = tags = "win_amd64"
     # The floor is a setting for Linux, which a config for both systems may have.
     floors: Mapping[str, str] = MappingProxyType(dict.fromkeys(Linux.floors, tag))
     markers: Mapping[str, str] = MappingProxyType(
@@ -49,7 +48,7 @@ class Windows(Linux):
         "mingw-w64-ucrt-x86_64-winpthreads-git",
     )
     backends: tuple[str, ...] | None = ("cpu", "vulkan")
-    backend_limit = "its compiler works only with MSVC, on Windows itself"
+    backend_limit = "its compiler does not work with MinGW"
     emulator: str | None = "Wine"
     repair_program = "gpuwheel.platforms.windows.repair"
     smoke_program = "gpuwheel.platforms.windows.smoke"
@@ -58,20 +57,10 @@ class Windows(Linux):
     async def floor(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree | None:
         return environments.get("wine")
 
-    def glibc(self, tag: str) -> str:
-        return super().glibc(Linux.tag)
-
     def lowered(self, environments: Mapping[str, Environment], tag: str) -> dict[str, Environment]:
         lock = load_lock("windows", self.subdir)
         found = {**environments, **{name: lock.environment(name) for name in ("toolchain", "wine")}}
-        for version in (name for name, each in environments.items() if each.mount == "python"):
-            if version not in lock.environments:
-                raise UsageError(
-                    f"There is no lock of Python {version} for Windows.",
-                    'Give that platform its own Pythons, as in when.windows.python = "all".',
-                )
-            found[target_python(version)] = lock.environment(version, "target")
-        return found
+        return with_target_pythons(found, lock, "Windows", "windows")
 
     async def compiler(self, engine: Engine, backend: Backend | None = None) -> Tree:
         script = Script(content=(_HERE / "cc.sh").read_bytes())

@@ -1,4 +1,4 @@
-"""Turns the files that a project has built for Windows into a wheel for it."""
+"""Turns the files that a project has built for Windows into a wheel for it, there or on Linux."""
 
 import fnmatch
 import os
@@ -6,12 +6,16 @@ import re
 import shutil
 import sys
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 
+from gpuwheel.checks.libraries import is_left_out, may_provide
+from gpuwheel.platforms.windows.binaries import find_binaries, imports, is_pe
+from gpuwheel.platforms.windows.search import lead_to
 from gpuwheel.programs.additions import add_libraries
 from gpuwheel.programs.finishing import finish, prefix_files
 from gpuwheel.programs.repair import Request
-from gpuwheel.programs.step import fail, mount, mounted, read_request, run
+from gpuwheel.programs.step import activate, fail, mount, mounted, read_request, run
 from gpuwheel.programs.unpacked import UnpackedWheel
 
 #: By a driver's library on Linux, its name here.
@@ -22,46 +26,81 @@ def main(request: Request) -> None:
     """Leave the repaired wheel in `out/wheel`, and report its facts."""
     work, (built,) = mount("build"), mount("wheel").glob("*.whl")
     wheel = UnpackedWheel(built, work / "built")
-    own = sorted({path.parent for top in mounted("src") for path in top.rglob("*.dll")})
-    sources = [_set_prefix_aside(wheel.folder, work / "prefix", request), *own]
+    sources = [_set_prefix_aside(wheel.folder, work / "prefix", request), *_folders(request)]
     wheel.drop_development_files(request["keep"])
     placed = {pattern: folder for pattern, folder in request["include"].items() if folder}
     bundled = list(add_libraries(wheel.folder, placed, sources).values())
     _arrange(wheel.folder)
     wheel.set_platform(request["tag"])
 
-    drivers = [_DRIVERS[name] for name in request["driver_libraries"] if name in _DRIVERS]
+    imported, required = _imported(wheel.folder), wheel.required
+    drivers = imported.intersection(_DRIVERS.get(n, n) for n in request["driver_libraries"])
+    globs = [each.lower() for each in request["exclude"]]
+    left_out = {name for name in imported if is_left_out(name, globs, required)}
+    theirs, folders = _provide_runtimes(wheel, request, imported - left_out)
     names = _matching(sources, [each for each in request["include"] if each not in placed])
     run(
         *(sys.executable, "-m", "delvewheel", "repair", "--analyze-existing", "--ignore-existing"),
-        *("--with-mangle", "--strip", "--wheel-dir", work / "delved"),
+        *("--with-mangle", "--wheel-dir", work / "delved"),
+        *["--strip"] * _binutils().is_dir(),
         *(f"--add-path={folder}" for folder in sources),
-        *(f"--exclude={name}" for name in (*drivers, *request["exclude"])),
+        *(f"--exclude={name}" for name in sorted({*drivers, *globs, *left_out, *theirs})),
         *(f"--include={name}" for name in names),
         wheel.pack(work, zipfile.ZIP_STORED),
-        env=os.environ | {"PYTHONPATH": str(mount("toolchain") / "site"), "PATH": _binutils()},
+        env=os.environ | {"PYTHONPATH": str(mount("toolchain") / "site"), "PATH": str(_binutils())},
     )
     (delved,) = (work / "delved").glob("*.whl")
     wheel = UnpackedWheel(delved, work / "repaired")
     # It has the command line, with this machine's paths.
     (wheel.dist_info / "DELVEWHEEL").unlink(missing_ok=True)
-    added = {re.sub(r"-[0-9a-f]{32}", "", each.name) for each in wheel.folder.glob("*.libs/*")}
-    bundled += [each for folder in sources for each in folder.iterdir() if each.name in added]
-    imports = {name.lower() for each in _binaries(wheel.folder) for name in _imports(each)}
-    left_out = [
-        n for n in imports if any(fnmatch.fnmatch(n, p.lower()) for p in request["exclude"])
-    ]
-    wheel.add_requirements(sorted(left_out), "Requires-External")
-    finish(wheel, request, bundled, {*left_out, *imports.intersection(drivers)}, left_out)
+    added = {re.sub(r"-[0-9a-f]{32}", "", e.name).lower() for e in wheel.folder.glob("*.libs/*")}
+    bundled += [e for folder in sources for e in folder.iterdir() if e.name.lower() in added]
+    # delvewheel's own patch does not serve plain LoadLibrary, which ggml's projects use.
+    if folders := [*(each.name for each in wheel.folder.glob("*.libs")), *folders]:
+        lead_to(wheel.folder, folders)
+    left_out |= {name for name in _imported(wheel.folder) if is_left_out(name, globs, required)}
+    needs = {name for name in left_out if not any(may_provide(each, name) for each in required)}
+    needs |= {name for name, policy in theirs.items() if policy == "system"}
+    wheel.add_requirements(sorted(needs), "Requires-External")
+    finish(wheel, request, bundled, needs | drivers, left_out)
+
+
+def _folders(request: Request) -> list[Path]:
+    """Return where DLLs are looked for: the project's own, the SDKs', and MSVC's runtimes."""
+    own = sorted({path.parent for top in mounted("src") for path in top.rglob("*.dll")})
+    sdks = [mount(name) / each for name, folders in request["sdks"].items() for each in folders]
+    # System32 may have an older msvcp140.dll than the compiler's.
+    redist = os.environ.get("VCTOOLSREDISTDIR")
+    runtimes = sorted(Path(redist).glob("x64/Microsoft.VC*")) if redist else []
+    return [each for each in (*own, *runtimes, *sdks) if any(each.glob("*.dll"))]
+
+
+def _provide_runtimes(
+    wheel: UnpackedWheel, request: Request, imported: Collection[str]
+) -> tuple[dict[str, str | None], list[str]]:
+    """Return the policy of each vendor's DLL that stays outside, and the folders that have them."""
+    theirs: dict[str, str | None] = {}
+    folders = []
+    for runtime in request["runtimes"]:
+        names = [name for name in imported if re.fullmatch(runtime["libraries"], name)]
+        if not names or runtime["policy"] == "bundle":
+            continue
+        theirs |= dict.fromkeys(names, runtime["policy"])
+        if runtime["policy"] == "pip" and runtime["requirement"] and runtime["folder"]:
+            wheel.add_requirements([runtime["requirement"]])
+            folders.append(runtime["folder"])
+        else:
+            folders.append("$CUDA_PATH/bin")  # NVIDIA's installer sets it.
+    return theirs, list(dict.fromkeys(folders))
 
 
 def _set_prefix_aside(root: Path, folder: Path, request: Request) -> Path:
     """Move what a vendored project has installed beside the package to where delvewheel looks."""
     folder.mkdir()
     stray = prefix_files(root) if request["ggml_owner"] else set()
-    if not stray.issuperset(_binaries(root)):
+    if not stray.issuperset(find_binaries(root)):
         for path in sorted(stray):
-            shutil.move(path, folder / path.name)
+            path.replace(folder / path.name)
     return folder
 
 
@@ -71,16 +110,18 @@ def _arrange(root: Path) -> None:
             fail('the wheel has no ggml.dll for plugins to go with. Set ggml.mode = "linked".')
         for plugin in plugins.glob("*/*"):
             shutil.copyfile(plugin, homes[-1].with_name(plugin.name))
-    # The build backend ran on Linux, and has named each extension module for it.
-    for path in [path for path in root.rglob("*") if path.is_file() and _is_pe(path)]:
+    # A build backend that ran on Linux has named each extension module for it.
+    for path in [path for path in root.rglob("*") if path.is_file() and is_pe(path)]:
         name = re.sub(r"\.abi3\.(so|pyd)$", ".pyd", path.name)
         name = re.sub(r"\.cpython-(\w+)-x86_64-linux-gnu\.(so|pyd)$", r".cp\1-win_amd64.pyd", name)
         path.rename(path.with_name(name))
-    if not (binaries := _binaries(root)):
-        fail("the project built a wheel with no code for Windows. Only CMake is told to build any.")
+    if not (binaries := find_binaries(root)):
+        fail("the project built a wheel with no code for Windows. On Linux, only CMake builds any.")
     for binary in binaries:
         binary.chmod(0o755)
-    run(Path(_binutils(), "strip"), "--strip-unneeded", "--preserve-dates", *binaries)
+    # MSVC keeps symbols in files of their own.
+    if _binutils().is_dir():
+        run(_binutils() / "strip", "--strip-unneeded", "--preserve-dates", *binaries)
 
 
 def _matching(sources: list[Path], patterns: list[str]) -> list[str]:
@@ -90,28 +131,16 @@ def _matching(sources: list[Path], patterns: list[str]) -> list[str]:
     return [name for pattern in patterns for name in fnmatch.filter(present, pattern)]
 
 
-def _binaries(root: Path) -> list[Path]:
-    return sorted(p for p in root.rglob("*") if p.suffix in {".dll", ".exe", ".pyd"} and _is_pe(p))
+def _imported(root: Path) -> set[str]:
+    return {name for each in find_binaries(root) for name in imports(each)}
 
 
-def _is_pe(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"MZ"
-
-
-def _imports(path: Path) -> list[str]:
-    import pefile
-
-    with pefile.PE(path, fast_load=True) as image:
-        image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]])
-        return [each.dll.decode() for each in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())]
-
-
-def _binutils() -> str:
-    return str(mount("toolchain") / "x86_64-w64-mingw32/bin")
+def _binutils() -> Path:
+    return mount("toolchain") / "x86_64-w64-mingw32/bin"
 
 
 if __name__ == "__main__":
     sys.path.append(str(mount("toolchain") / "site"))
     os.environ["SOURCE_DATE_EPOCH"] = "0"  # strip would write the time into each file.
+    activate()
     main(read_request())

@@ -1,13 +1,11 @@
 """The smoke test of a Windows wheel, on a Windows Python under Wine."""
 
-import os
 import shlex
-import subprocess
-import zipfile
 from pathlib import Path
 
+from gpuwheel.platforms.windows.loading import load_everything
 from gpuwheel.platforms.windows.wine import linked, set_up
-from gpuwheel.programs.smoke import Request, SmokeError, main
+from gpuwheel.programs.smoke import Request, main
 from gpuwheel.programs.step import mount, read_request, run
 
 
@@ -35,26 +33,11 @@ def install(folder: Path, wheel: Path) -> Path:
     return command
 
 
-def load_everything(python: Path, request: Request) -> dict[str, str]:
-    """Load every DLL. ggml passes over a plugin that it cannot load, and says nothing."""
-    (wheel,) = mount("wheel").glob("*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        names = [name for name in archive.namelist() if name.endswith((".dll", ".pyd"))]
-    packages = python.parents[1] / "python/Lib/site-packages"
-    # What a wheel leaves to another package is found only once that has been imported.
-    names = [] if request["system_runtimes"] else [n for n in names if (packages / n).is_file()]
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    # Wine's server outlives its first program, and would hold a pipe open.
-    with (log := mount("tmp") / "load.log").open("w") as file:
-        argv = [python, "-I", Path(__file__).with_name("load.py"), packages, *names]
-        code = subprocess.call(list(map(str, argv)), env=env, stdout=file, stderr=file)
-    if code:
-        lines = log.read_text(errors="replace").strip().splitlines()[-5:]
-        raise SmokeError(
-            "\n  ".join(reversed(lines)) or f"loading the DLLs ended with code {code}."
-        )
+def enter_floor(python: Path, request: Request) -> dict[str, str]:
+    """Wine is the floor."""
+    load_everything(python, python.parents[1] / "python/Lib/site-packages", request, {})
     return {}
 
 
 if __name__ == "__main__":
-    main(read_request(), load_everything, install)
+    main(read_request(), enter_floor, install)

@@ -11,17 +11,19 @@
 #include <windows.h>
 
 // In UTF-8, as ggml reads it.
-static char gpuwheel_plugin_folder[4 * 4096];
-
-__attribute__((constructor(101))) static void gpuwheel_find_plugin_folder() {
+static const char *gpuwheel_plugin_folder() {
+    static char folder[4 * 4096];
     HMODULE library;
     wchar_t path[4096];
     DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
-    if (GetModuleHandleExA(flags, gpuwheel_plugin_folder, &library) && GetModuleFileNameW(library, path, 4096)) {
+    if (GetModuleHandleExA(flags, folder, &library) && GetModuleFileNameW(library, path, 4096)) {
         *wcsrchr(path, L'\\') = L'\0';
-        WideCharToMultiByte(CP_UTF8, 0, path, -1, gpuwheel_plugin_folder, sizeof gpuwheel_plugin_folder, NULL, NULL);
+        WideCharToMultiByte(CP_UTF8, 0, path, -1, folder, sizeof folder, NULL, NULL);
     }
+    return folder;
 }
+
+#define GGML_BACKEND_DIR gpuwheel_plugin_folder()
 #else
 #include <dlfcn.h>
 #include <limits.h>
@@ -37,7 +39,7 @@ __attribute__((constructor(101))) static void gpuwheel_find_plugin_folder() {
         *strrchr(gpuwheel_plugin_folder, '/') = '\0';
     }
 }
-#endif
 
 #define GGML_BACKEND_DIR static_cast<const char *>(gpuwheel_plugin_folder)
+#endif
 #endif

@@ -5,7 +5,7 @@ import sys
 from ctypes import c_float, c_size_t
 from pathlib import Path
 
-_name = "saxpy.dll" if sys.platform == "win32" else "libsaxpy.so"
+_name = {"win32": "saxpy.dll", "darwin": "libsaxpy.dylib"}.get(sys.platform, "libsaxpy.so")
 _library = ctypes.CDLL(str(Path(__file__).parent / "lib" / _name))
 _library.saxpy.restype = ctypes.c_bool
 

@@ -44,6 +44,12 @@ static uint32_t mappable_memory_type(VkPhysicalDevice physical, uint32_t allowed
 std::string compute(float a, const float *x, float *y, size_t count) {
     VkInstance instance;
     VkInstanceCreateInfo instance_info{VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
+#ifdef __APPLE__
+    const char *portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    instance_info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    instance_info.enabledExtensionCount = 1;
+    instance_info.ppEnabledExtensionNames = &portability;
+#endif
     CHECK(vkCreateInstance(&instance_info, nullptr, &instance));
     VkPhysicalDeviceProperties properties;
     VkPhysicalDevice physical = choose(instance, properties);

@@ -1,0 +1,66 @@
+"""Linux on 64-bit Arm, built on x86-64 and tested there under QEMU."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from gpuwheel.backends import Backend
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import Environment, Script, Tree
+from gpuwheel.errors import UsageError
+from gpuwheel.locks import load_lock
+from gpuwheel.platforms.base import with_target_pythons
+from gpuwheel.platforms.linux import Linux
+from gpuwheel.platforms.processors import Arm64
+
+_TRIPLE = "aarch64-conda-linux-gnu"
+
+
+class LinuxArm(Arm64, Linux):
+    """Every step runs on the x86-64 root, so only what the wheel is made for differs."""
+
+    name = "linux-aarch64"
+    tag, tags = "manylinux_2_28_aarch64", r"(many)?linux\w*_aarch64"
+    floors = MappingProxyType({"manylinux_2_28": tag})
+    markers = MappingProxyType({**Linux.markers, "platform_machine": "aarch64"})
+    compile_env = MappingProxyType(
+        {
+            **Linux.compile_env,
+            "PATH": f"{{compiler}}:{{toolchain}}/bin:{{toolchain}}/{_TRIPLE}/bin:{{system}}/bin",
+            "CC": f"{{compiler}}/{_TRIPLE}-gcc",
+            "CXX": f"{{compiler}}/{_TRIPLE}-g++",
+            "CMAKE_INCLUDE_PATH": f"{{toolchain}}/{_TRIPLE}/sysroot/usr/include",
+            "CMAKE_LIBRARY_PATH": f"{{toolchain}}/{_TRIPLE}/sysroot/usr/lib64",
+            "GPUWHEEL_CMAKE_PLATFORM": "{compiler}/platform.cmake",
+        }
+    )
+    backends = ("cpu", "vulkan")
+    backend_limit = "gpuwheel has no lock of its toolkit for Arm"
+    emulator = "QEMU"
+    smoke_program = "gpuwheel.platforms.arm.smoke"
+
+    def wheel_tag(self, floor: str, environment: Mapping[str, str]) -> str:
+        if floor not in self.floors:
+            raise UsageError(
+                f"{self.name} has no floor {floor}.",
+                "Set it for the other processor alone, as in when.linux-x86_64.floor.",
+            )
+        return self.tag
+
+    async def floor(self, engine: Engine, environments: Mapping[str, Tree]) -> Tree | None:
+        return environments.get("emulator")
+
+    def lowered(self, environments: Mapping[str, Environment], tag: str) -> dict[str, Environment]:
+        lock = load_lock("arm", self.subdir)
+        names = ["toolchain", "emulator", *["drivers"] * ("drivers" in environments)]
+        found = {**environments, **{name: lock.environment(name) for name in names}}
+        return with_target_pythons(found, lock, "Arm", self.name)
+
+    async def compiler(self, engine: Engine, backend: Backend | None = None) -> Tree:
+        here = Path(__file__).parent
+        script = Script(content=(here.parent / "linux/cc.sh").read_bytes())
+        files = {f"{_TRIPLE}-gcc": script, f"{_TRIPLE}-g++": script}
+        cross = await engine.create(
+            {**files, "platform.cmake": (here / "platform.cmake").read_bytes()}
+        )
+        return await engine.merge([("", await super().compiler(engine)), ("", cross)])
