@@ -124,20 +124,37 @@ def write_wheel(
 def write_package(mirror, content):
     """Write a conda package that holds the file `data` into a mirror's folder."""
     version = str(int.from_bytes(hashlib.sha256(content).digest()[:6]))
-    index = {
-        "name": "demo",
-        "version": version,
-        "build": "0",
-        "build_number": 0,
-        "subdir": "noarch",
-    }
-    paths = {"paths_version": 1, "paths": [{"_path": "data", "path_type": "hardlink"}]}
-    files = {"info/index.json": json.dumps(index).encode(), "data": content}
+    return _write_package(mirror, "noarch", "demo", version, {"data": content})
+
+
+def write_channel(mirror, subdir, packages):
+    """Write a mirror that can be solved. `packages` has each one's files, by `NAME VERSION`."""
+    records = {}
+    for spec, files in packages.items():
+        name, version = spec.split()
+        package = _write_package(mirror, subdir, name, version, files)
+        # Only a package that is asked for would be installed, so each needs all the others.
+        depends = [each.split()[0] for each in packages if each != spec]
+        records[package.name] = _index(subdir, name, version) | {"depends": depends}
+        records[package.name] |= {"sha256": package.sha256, "size": package.size}
+    for each in (subdir, "noarch"):
+        (folder := mirror / "conda-forge" / each).mkdir(exist_ok=True)
+        listed = {"info": {"subdir": each}, "packages": records if each == subdir else {}}
+        (folder / "repodata.json").write_text(json.dumps(listed))
+
+
+def _index(subdir, name, version):
+    return {"name": name, "version": version, "build": "0", "build_number": 0, "subdir": subdir}
+
+
+def _write_package(mirror, subdir, package, version, files):
+    paths = {"paths_version": 1, "paths": [{"_path": n, "path_type": "hardlink"} for n in files]}
+    files = files | {"info/index.json": json.dumps(_index(subdir, package, version)).encode()}
     files["info/paths.json"] = json.dumps(paths).encode()
-    (folder := mirror / "conda-forge/noarch").mkdir(parents=True, exist_ok=True)
-    with tarfile.open(path := folder / f"demo-{version}-0.tar.bz2", "w:bz2") as archive:
+    (folder := mirror / "conda-forge" / subdir).mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path := folder / f"{package}-{version}-0.tar.bz2", "w:bz2") as archive:
         for name, data in files.items():
             (member := tarfile.TarInfo(name)).size = len(data)
             archive.addfile(member, io.BytesIO(data))
     sha256, size = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_size
-    return Package(name=path.name, sha256=sha256, channel="conda-forge/noarch", size=size)
+    return Package(name=path.name, sha256=sha256, channel=f"conda-forge/{subdir}", size=size)

@@ -15,6 +15,7 @@ from unittest import mock
 from driving import REPOSITORY, Cli, write_files
 from gpuwheel import network
 from gpuwheel.engines import open_engine
+from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.values import Environment
 from gpuwheel.locks import load_lock
 from gpuwheel.platforms.windows.wine import set_up
@@ -61,9 +62,19 @@ async def windows_cli(cache, folder):
     gcc = Environment(mount="gcc", packages=await solve(["m2w64-gcc"], subdir="win-64"))
     wanted = [lock.environment("wine"), lock.environment("3.12", "target"), gcc]
     wanted.append(load_lock("base", "linux-64").environment("tools"))
+    wanted.append(load_lock("python", "linux-64").environment("3.12", "python"))
     async with open_engine("host", cache) as engine:
         trees = [(await engine.install(each)).tree for each in wanted]
-        wine, python, compiler, tools = (engine._file(each, "") for each in trees)
+        wine, python, compiler, tools, pip = (engine._file(each, "") for each in trees)
+        for name in ("base", "checker"):
+            for packages in load_lock(name, "win-64").environments.values():
+                await engine._downloads.packages(packages, SILENT)
+    # pip asks Windows to check a certificate, in a way that Wine 10 refuses.
+    download = ["-m", "pip", "download", "--quiet", "--dest", folder / "index", "scikit-build-core"]
+    subprocess.run([pip / "bin/python", *download], check=True)
+    for wheel in list((folder / "index").iterdir()):
+        page = f"{wheel.name.partition('-')[0].replace('_', '-')}/index.html"
+        write_files(folder / "index", {page: f'<a href="../{wheel.name}">{wheel.name}</a>'})
     async with open_engine("local", cache) as engine:
         vswhere = await compile_for_windows(engine, VSWHERE, "-o", "out.exe")
     with mock.patch.dict(os.environ, GPUWHEEL_MOUNT_TOOLS=str(tools)):
@@ -83,10 +94,16 @@ async def windows_cli(cache, folder):
     (own,) = Path(sys.prefix).glob("lib/*/site-packages/gpuwheel-*.dist-info")
     shutil.copytree(own, site / own.name)
     studio, found = folder / "Visual Studio (2022)", "Microsoft Visual Studio/Installer/vswhere.exe"
-    vcvars = f"@set PATH={windows_path(compiler / 'Library/mingw-w64/bin')};%PATH%\r\n"
-    files = {"vcvars64.bat": f"{vcvars}@set CC=gcc\r\n@set CXX=g++\r\n"}
-    write_files(studio / "VC/Auxiliary/Build", files)
-    write_files(studio / "VC/Auxiliary/Build", {"Microsoft.VCToolsVersion.default.txt": "14.44\r\n"})
+    programs = compiler / "Library/mingw-w64/bin"
+    told = {"PATH": f"{windows_path(programs)};%PATH%", "CC": "gcc", "CXX": "g++"}
+    told["VCToolsRedistDir"] = windows_path(studio / "Redist")
+    vcvars = "".join(f'@set "{name}={value}"\r\n' for name, value in told.items())
+    write_files(studio / "VC/Auxiliary/Build", {"vcvars64.bat": vcvars})
+    runtimes = {each.name: each.read_bytes() for each in programs.glob("lib*.dll")}
+    write_files(studio / "Redist/x64/Microsoft.VC143.CRT", runtimes)
+    write_files(
+        studio / "VC/Auxiliary/Build", {"Microsoft.VCToolsVersion.default.txt": "14.44\r\n"}
+    )
     write_files(folder / "programs", {found: vswhere})
     instances = [{"installationPath": "nowhere", "installationVersion": "18.0"}]
     instances.append({"installationPath": windows_path(studio), "installationVersion": "17.14"})
@@ -98,6 +115,7 @@ async def windows_cli(cache, folder):
     cli.variables |= {name: windows_path(path) for name, path in paths.items()}
     cli.variables |= {
         "COMSPEC": r"C:\windows\system32\cmd.exe",
+        "PIP_INDEX_URL": f"file:///Z:{folder / 'index'}",
         "STAND_IN_INSTANCES": json.dumps(instances),
     }
     return cli

@@ -77,6 +77,8 @@ class Backend:
     ggml_needs_hardware: str | None = None
     #: How the names of its kernels' source files end.
     source_endings: tuple[str, ...] = ()
+    #: The user's variables that lead to its driver or choose a device, which the device test gets.
+    device_variables: tuple[str, ...] = ()
     #: The one system that has it, unless Linux does.
     system: str | None = None
 

@@ -69,6 +69,7 @@ def _devices(hip: ctypes.CDLL) -> list[Device]:
 
 BACKEND = Rocm(
     name="rocm",
+    device_variables=("HIP_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES"),
     lock="rocm",
     aliases=("hip",),
     source_endings=(".hip",),

@@ -1,6 +1,7 @@
 """Vulkan. Its software device is Mesa's lavapipe."""
 
 import ctypes
+import os
 import struct
 import sys
 from contextlib import suppress
@@ -20,6 +21,7 @@ _DRIVER_FOLDERS = (
     "/usr/local/share",
     "/run/opengl-driver/share",
 )
+_DRIVER_VARIABLES = ("VK_ADD_DRIVER_FILES", "VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 _INSTANCE_CREATE_INFO, _DEVICE_TYPE_CPU = 1, 4
 # VkPhysicalDeviceProperties starts with four integers, then the device's type and its name.
 _PROPERTIES, _PROPERTIES_SIZE = struct.Struct("16xI256s"), 1024
@@ -28,7 +30,7 @@ _PROPERTIES, _PROPERTIES_SIZE = struct.Struct("16xI256s"), 1024
 class Vulkan(Backend):
     def has_driver(self) -> bool:
         on_linux = any(any(Path(each).glob("vulkan/icd.d/*.json")) for each in _DRIVER_FOLDERS)
-        return on_linux or sys.platform != "linux"
+        return on_linux or any(map(os.environ.get, _DRIVER_VARIABLES)) or sys.platform != "linux"
 
     def devices(self) -> list[Device]:
         for name in _LOADERS.get(sys.platform, (_LOADER,)):
@@ -75,5 +77,6 @@ BACKEND = Vulkan(
         "VK_LOADER_LAYERS_DISABLE": "~all~",
     },
     driver_libraries=(_LOADER,),
+    device_variables=_DRIVER_VARIABLES,
     embedded_packages=("libvulkan-headers", "spirv-headers"),
 )

@@ -154,9 +154,10 @@ async def _run(
     env = {"XDG_CACHE_HOME": "{shaders}"}
     if floor:
         env |= backend.floor_env if tools.toolkit.software_device else backend.bare_floor_env
-    elif tools.toolkit.policy == "system" and job.engine.capabilities.host_root:
-        # That is how a vendor's installer tells its users to find the runtime.
-        env["LD_LIBRARY_PATH"] = literal(os.environ.get("LD_LIBRARY_PATH", ""))
+    elif job.engine.capabilities.host_root:
+        # A vendor's installer leads to its runtime by the first, and a GPU container to its driver.
+        names = ("LD_LIBRARY_PATH", *backend.device_variables)
+        env |= {name: literal(os.environ[name]) for name in names if name in os.environ}
     # Without the machine's own userland, the user's image is the nearest thing to it.
     userland = "host" if job.engine.capabilities.host_root else tools.build_root
     result = await run_program(

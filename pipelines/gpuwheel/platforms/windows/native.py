@@ -29,6 +29,7 @@ _BACKENDS: dict[str, dict[str, object]] = {
             "NVCC_APPEND_FLAGS": "-Xfatbin=-compress-all",
         },
         "commands": (),
+        "device_variables": ("CUDA_PATH", "CUDA_VISIBLE_DEVICES"),
         "driver_libraries": ("nvcuda.dll", "nvml.dll"),
         "library_folders": _FOLDERS,
         "embedded_packages": ("cuda-cudart", "cuda-cccl_win-64"),

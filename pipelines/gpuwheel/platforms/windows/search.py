@@ -1,14 +1,14 @@
 """Leads Windows to DLLs in other folders. It has no RPATH, so the package's own code has to."""
 
 import ast
+import inspect
 import io
 import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuwheel.platforms.windows.finder import add
 from gpuwheel.programs.step import fail
-
-_FINDER = Path(__file__).with_name("finder.py")
 
 
 def lead_to(root: Path, folders: Sequence[str]) -> None:
@@ -18,7 +18,7 @@ def lead_to(root: Path, folders: Sequence[str]) -> None:
     if not outermost and any(not each.endswith(".libs") for each in folders):
         fail('the wheel has no package whose __init__.py could find the runtime: use "bundle".')
     for start in outermost:
-        start.with_name("_gpuwheel_dlls.py").write_bytes(_FINDER.read_bytes())
+        start.with_name("_gpuwheel_dlls.py").write_bytes(Path(inspect.getfile(add)).read_bytes())
         depth = len(start.relative_to(root).parts) - 1
         call = f"__import__(__name__ + '._gpuwheel_dlls', fromlist='*').add({depth}, {folders!r})"
         start.write_bytes(_at_start(start.read_bytes(), call))

@@ -1,15 +1,16 @@
 """Windows wheels, cross-built with MinGW-w64 and run by a Windows Python under Wine."""
 
-import json
 import shutil
 
+import pefile
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from daggering import ISOLATING_ENGINES
 from driving import PROJECTS, replace_in
-from gpuwheel import Config, UsageError, build, plan
-from gpuwheel.engines.local import LocalEngine
-from gpuwheel.platforms import find_platform
+from gpuwheel.platforms.windows.search import _at_start
+from gpuwheel.platforms.windows.stand_ins import driver_with_no_device
 
 WINDOWS = ("--platform", "windows")
 
@@ -88,39 +89,25 @@ def test_ggml_python_computes_on_vulkan_under_wine(cli):
     assert (floor["result"], floor["device_kind"]) == ("computed", "software")
 
 
-def test_one_config_serves_both_platforms_with_the_backends_that_each_can_have(cli, saxpy):
-    arguments = ("plan", saxpy, "-b", "cuda,vulkan", "--platform", "Linux, win_amd64", "--matrix")
-    assert [tuple(job.values()) for job in json.loads(cli.run(*arguments).stdout)["include"]] == [
-        ("cuda12.9", "linux-x86_64", "ubuntu-latest"),
-        ("vulkan", "linux-x86_64", "ubuntu-latest"),
-        ("vulkan", "windows-x86_64", "ubuntu-latest"),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("-b", "cuda,vulkan", *WINDOWS), "cannot build cuda for windows-x86_64"),
-        (("-b", "rocm", "--platform", "linux,windows"), "cannot build rocm for windows-x86_64"),
-        (("-b", "cpu", "--python", "3.14t", *WINDOWS), "no lock of Python 3.14t for Windows"),
-        (("-b", "cpu", "--platform", "osx-arm64"), "no toolchain for macos on arm64"),
-        (("-b", "cpu", "--platform", "windwos"), "Did you mean 'windows'?"),
-    ],
+@given(
+    st.sampled_from(["", "# coding: latin-1\n", "#!python\n# A comment"]),
+    st.sampled_from(["", '\n"""One.\n\nTwo \xe9."""', "\n'One.'; x = 1"]),
+    st.sampled_from(["", "\nfrom __future__ import (\n    annotations,\n)"]),
+    st.sampled_from(["", "\n", "\ny = found\n"]),
+    st.sampled_from(["\n", "\r\n"]),
 )
-def test_a_target_that_cannot_be_built_is_refused_at_planning(cli, saxpy, arguments, message):
-    result = cli.run("plan", saxpy, *arguments)
-    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+def test_a_package_looks_for_its_dlls_before_its_own_code_runs(head, text, future, rest, end):
+    assume(not (future and ";" in text))
+    encoding = "latin-1" if "latin" in head else "utf-8"
+    source = f"{head}{text}{future}{rest}".replace("\n", end).encode(encoding)
+    before, after = {"found": 1}, {}
+    exec(source, before)
+    exec(_at_start(source, "found = 1"), after)
+    assert after == before
 
 
-@pytest.mark.parametrize("name", ["win", "Win64", "win-64", "win_amd64", "windows/amd64"])
-def test_a_platform_is_known_by_its_usual_names(name):
-    assert find_platform(name).name == "windows-x86_64"
-
-
-async def test_a_mac_plans_and_is_told_where_to_build(saxpy, monkeypatch):
-    mac = LocalEngine.capabilities.model_copy(update={"platforms": ("macos-arm64",)})
-    monkeypatch.setattr(LocalEngine, "capabilities", mac)
-    options = Config(backends="vulkan", platforms="windows")
-    assert (await plan(str(saxpy), options)).targets[0].tag == "win_amd64"
-    with pytest.raises(UsageError, match="need an engine on linux-x86_64"):
-        await build(str(saxpy), options, output=saxpy / "dist")
+@given(st.sets(st.text("cuMemAlloc_v2", min_size=1, max_size=90), max_size=200))
+def test_the_stand_in_for_a_driver_exports_what_is_asked_for(functions):
+    with pefile.PE(data=driver_with_no_device("nvcuda.dll", functions)) as dll:
+        names = [each.name.decode() for each in dll.DIRECTORY_ENTRY_EXPORT.symbols]
+    assert names == sorted({"cuInit", *functions})

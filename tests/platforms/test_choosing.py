@@ -1,0 +1,149 @@
+"""Which platform a name means, which way it is built, and on which runner."""
+
+import json
+
+import pytest
+
+from driving import REPOSITORY
+from gpuwheel import Config, UsageError, build, plan
+from gpuwheel.engines.host import HostEngine
+from gpuwheel.engines.local import LocalEngine
+from gpuwheel.engines.protocol import Monitor
+from gpuwheel.locks import load_lock
+from gpuwheel.platforms import PLATFORMS, find_platform
+from gpuwheel.sharing import own_share
+from making import write_channel
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Makes the engines those of another system."""
+
+    def become(name):
+        monkeypatch.setattr("gpuwheel.machine.PLATFORM", name)
+        for engine, platforms in ((HostEngine, (name,)), (LocalEngine, ())):
+            changed = engine.capabilities.model_copy(update={"platforms": platforms})
+            monkeypatch.setattr(engine, "capabilities", changed)
+
+    return become
+
+
+async def planned(source, engine="local", **options):
+    return (await plan(str(source), Config(**options), engine=engine)).targets
+
+
+@pytest.mark.parametrize(
+    ("ours", "names"),
+    [
+        ("linux-x86_64", "linux Linux/amd64 linux-64 manylinux_2_28_x86_64"),
+        ("linux-aarch64", "linux-arm64 linux/arm64 linux_aarch64 manylinux2014_aarch64"),
+        ("windows-x86_64", "win Win64 win-64 win_amd64 windows/amd64"),
+        ("windows-x86_64-msvc", "windows-msvc Win64_MSVC windows-x86_64-msvc"),
+        ("macos-arm64", "macOS mac darwin osx-arm64 macosx_11_0_arm64 darwin/aarch64"),
+        ("macos-x86_64", "osx-64 macos-intel macosx_10_15_x86_64"),
+    ],
+)
+def test_a_platform_is_known_by_its_usual_names(ours, names):
+    assert {find_platform(name).name for name in names.split()} == {ours}
+
+
+def test_the_matrix_gives_each_target_of_one_config_its_runner(cli, saxpy):
+    platforms = "Linux, linux-arm64, win_amd64, macos-arm64, macos-intel"
+    result = cli.run("plan", saxpy, "-b", "cuda,vulkan,metal", "--platform", platforms, "--matrix")
+    assert [" ".join(job.values()) for job in json.loads(result.stdout)["include"]] == [
+        "cuda12.9 linux-x86_64 ubuntu-latest",
+        "vulkan linux-x86_64 ubuntu-latest",
+        "vulkan linux-aarch64 ubuntu-latest",
+        "cuda12.9 windows-x86_64-msvc windows-2022",
+        "vulkan windows-x86_64 ubuntu-latest",
+        "vulkan macos-arm64 macos-15",
+        "metal macos-arm64 macos-15",
+        "vulkan macos-x86_64 macos-15-intel",
+        "metal macos-x86_64 macos-15-intel",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("plan -b rocm --platform linux,windows", "cannot build rocm for windows-x86_64"),
+        ("plan -b cuda --platform macos", "one of: cpu, metal, vulkan"),
+        ("plan -b metal", "Add --platform macos"),
+        ("plan -b cpu --python 3.14t --platform windows", "no lock of Python 3.14t for Windows"),
+        ("plan -b cpu --floor manylinux2014 --platform linux-arm64", "no floor manylinux2014"),
+        ("plan -b cpu --platform win-arm64", "no toolchain for win-arm64"),
+        ("plan -b cpu --platform windwos", "Did you mean 'windows'?"),
+        ("build -b cuda,vulkan --platform windows", "a runner such as windows-2022"),
+        ("build -b cpu --platform linux,macos", "a runner such as macos-15"),
+    ],
+)
+def test_a_target_that_cannot_be_built_is_refused_at_planning(cli, saxpy, arguments, message):
+    result = cli.run(*arguments.split(), saxpy)
+    assert (result.returncode, message in " ".join(result.stderr.split())) == (2, True)
+    assert not (cli.cwd / "dist").exists()
+
+
+async def test_a_build_takes_its_share_of_a_config_and_tells_of_the_rest(engine, saxpy):
+    made = await plan(str(saxpy), Config(backends="all", platforms="linux,windows,macos"))
+    told, monitor = [], Monitor()
+    monitor.notice = told.append
+    share = await own_share(made, engine, Config(), monitor)
+    assert [each.platform[:3] for each in share.targets] == ["lin"] * 5 + ["win"] * 2
+    assert "metal for macos-arm64 is left to a runner such as macos-15" in told
+
+
+@pytest.mark.parametrize("name", ["windows-x86_64", "macos-arm64", "macos-x86_64"])
+async def test_the_host_engine_builds_for_its_own_system_and_local_is_told_so(saxpy, machine, name):
+    machine(name)
+    for platforms in ((), name.partition("-")[0]):
+        (target,) = await planned(saxpy, "host", backends="cpu", platforms=platforms)
+        assert find_platform(target.platform).builder == name
+    with pytest.raises(UsageError, match="need an engine on linux-x86_64") as refused:
+        await build(str(saxpy), Config(backends="cpu"), output=saxpy / "dist")
+    assert "Dagger" in refused.value.hint
+    assert "--engine host" in refused.value.hint
+
+
+async def test_a_toolkit_with_no_shipped_lock_is_solved_once_and_can_be_pinned(
+    cli, saxpy, machine, server, monkeypatch
+):
+    names = "ccache 5,shaderc 2026.2,spirv-headers 1.4.350,libvulkan-headers 1,libvulkan-loader 1"
+    write_channel(server.folder, "osx-arm64", {n: {} for n in [*names.split(","), "moltenvk 1"]})
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.url)
+    machine("macos-arm64")
+    (first,) = await planned(saxpy, "host", backends="vulkan")
+    server.requests.clear()
+    assert (await planned(saxpy, "host", backends="vulkan"), server.requests) == ((first,), [])
+    assert "moltenvk-1-0.tar.bz2" in [each.name for each in first.environments["drivers"].packages]
+    assert cli.run("lock", saxpy, "-b", "vulkan", "--platform", "macos").returncode == 0
+    assert "moltenvk-1-0" in (saxpy / "gpuwheel-locks/vulkan.osx-arm64.lock.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("typed", "intel", "arm"),
+    [("", "11_0", "11_0"), ("10.15", "10_15", "11_0"), (" 13.3 ", "13_0", "13_0")],
+)
+async def test_the_deployment_target_decides_a_macs_tag(saxpy, typed, intel, arm):
+    variables = {"MACOSX_DEPLOYMENT_TARGET": typed} if typed else {}
+    targets = await planned(saxpy, backends="cpu", platforms="osx-64,mac", environment=variables)
+    assert [each.tag for each in targets] == [f"macosx_{intel}_x86_64", f"macosx_{arm}_arm64"]
+
+
+async def test_a_cpu_level_is_for_x86_and_arm_keeps_its_dispatch():
+    options = {"backends": "cpu", "platforms": "linux,linux-arm64", "cpu": "avx2"}
+    targets = await planned(REPOSITORY / "examples/llama-cpp-python", **options)
+    assert [each.ggml.cpu for each in targets] == ["avx2", "dispatch"]
+
+
+@pytest.mark.parametrize("subdir", sorted({each.subdir for each in PLATFORMS.values()}))
+def test_every_builder_has_every_python(subdir):
+    pythons = (load_lock("python", each).environments for each in (subdir, "linux-64"))
+    assert list(next(pythons)) == list(next(pythons))
+
+
+async def test_the_example_for_cuda_on_windows_has_none_of_its_workflows_faults():
+    config = REPOSITORY / "examples/llama-cpp-python/cuda-windows.toml"
+    (target,) = (await plan(config_file=config)).targets
+    assert (target.platform, target.pythons) == ("windows-x86_64-msvc", ("3.13",))
+    defines = target.ggml.deps["cuda"]
+    assert (defines["CMAKE_CUDA_ARCHITECTURES"], defines["GGML_NATIVE"]) == ("120a-real", "OFF")

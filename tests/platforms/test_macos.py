@@ -1,0 +1,142 @@
+"""Repairs and checks real Mach-O files, with delocate and a Linux build of Apple's own tools."""
+
+import dataclasses
+import io
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from driving import REPOSITORY
+from gpuwheel.checks.content import Content
+from gpuwheel.checks.formats.macho import read
+from gpuwheel.config import Config
+from gpuwheel.engines.values import Script
+from gpuwheel.ggml.detect import Ggml
+from gpuwheel.ggml.options import GgmlBuild
+from gpuwheel.job import Job, Reporter, StepFailedError
+from gpuwheel.locks import parse_lock
+from gpuwheel.planning import bare_target
+from gpuwheel.platforms.linux import Linux
+from gpuwheel.platforms.macos import AppleSilicon
+from gpuwheel.stages.check import check
+from gpuwheel.stages.repair import repair
+from gpuwheel.stages.toolchain import toolchain
+from gpuwheel.toolkits import Toolkit
+from making import compile_with, tagged_wheel
+
+LOCK = REPOSITORY / "tests/data/cctools.lock.json"
+APPLES = b'#!/bin/sh\nexec /toolchain/bin/arm64-apple-darwin*-"${0##*/}" "$@"\n'
+# sigtool cannot verify. delocate asks it to, only to learn whether to sign again.
+CODESIGN = b"""#!/bin/sh
+[ "$1" = --verify ] && exit 1
+CODESIGN_ALLOCATE=/compiler/codesign_allocate exec /toolchain/bin/sigtool-codesign "$@"
+"""
+
+
+class OnLinux(AppleSilicon):
+    subdir = Linux.subdir
+    env = Linux.env | {"PYTHONPATH": "{program}:/toolchain/site"}
+    compile_env = Linux.env | {"PATH": "{compiler}:{system}/bin", "PYTHONPATH": env["PYTHONPATH"]}
+
+
+@pytest.fixture
+def dylib(engine):
+    async def compiled(name, needs=(), flags="", macos="11"):
+        """`name` is its install name, and each of `needs` another's."""
+        beside = {f"{n}.dylib": await compiled(each) for n, each in enumerate(needs)}
+        kind = f"-dynamiclib -install_name {name}" if name else "-bundle"
+        command = f"clang --target=arm64-apple-macos{macos} -nostdlib -fuse-ld=lld {kind} {flags}"
+        command += f" -Wl,-headerpad_max_install_names {' '.join(beside)} -x c code -o out"
+        code = f'const char *f() {{ return "{Path(name or "").name}"; }}'
+        return await compile_with(engine, "rocm6.4", command, code, beside)
+
+    return compiled
+
+
+@pytest.fixture
+def repaired(engine, tmp_path):
+    async def run(files, outputs=None, plugins=None, backend="cpu", ggml=None, **config):
+        job, platform = Job(engine, "macos", tmp_path, Reporter()), OnLinux()
+        target = bare_target(engine, "demo", "cpu")
+        tools = await toolchain(job, target)
+        cctools = parse_lock(LOCK.read_bytes(), "").environment("toolchain")
+        names = ("codesign_allocate", "install_name_tool", "lipo", "otool", "strip")
+        commands = dict.fromkeys(names, Script(content=APPLES))
+        tools = dataclasses.replace(
+            tools,
+            platform=platform,
+            backend=platform.backend(backend),
+            toolkits=(Toolkit(backend=backend),),
+            compiler=await engine.create(commands | {"codesign": Script(content=CODESIGN)}),
+            sdk_compilers={},
+            environments={**tools.environments, "toolchain": await job.install("cc", cctools)},
+            lower_tag=platform.tag,
+        )
+        target = target.model_copy(update={"tag": platform.tag, "ggml": ggml})
+        built = tagged_wheel(tmp_path, files, "py3-none-macosx_15_0_arm64")
+        wheel = await repair(
+            *(job, tools, target, await engine.create({})),
+            await engine.take(tmp_path, [built.name]),
+            plugins and await engine.create(plugins),
+            config=Config(**config),
+            outputs=outputs and await engine.create(outputs),
+        )
+        await check(job, tools, wheel)
+        with zipfile.ZipFile(
+            io.BytesIO(await engine.read(wheel.tree, wheel.record.name))
+        ) as zipped:
+            held = {name: zipped.read(name) for name in zipped.namelist()}
+        assert not [name for name, content in held.items() if b"/builder/" in content]
+        binaries = {n: c for n, c in held.items() if n.endswith((".dylib", ".so"))}
+        return job.wheels[wheel.record.name], {
+            name: read(Content(io.BytesIO(content), len(content)))
+            for name, content in binaries.items()
+        }
+
+    return run
+
+
+async def test_each_library_is_there_once_signed_and_with_no_path_of_the_builder(dylib, repaired):
+    own, outer, inner = "@rpath/libown.1.dylib", "/builder/lib/libouter.dylib", "@rpath/libin.dylib"
+    files = {f"demo/lib/libown{v}.dylib": await dylib(own) for v in ("", ".1", ".1.2.3")}
+    files["demo/__init__.py"] = b""
+    files["demo/_native.so"] = await dylib(None, [own, outer], "-Wl,-rpath,/builder/build")
+    outputs = {"a/libouter.dylib": await dylib(outer, [inner]), "b/libin.dylib": await dylib(inner)}
+    record, binaries = await repaired(files, outputs)
+    assert (record.name, record.findings) == ("demo-1.0-py3-none-macosx_11_0_arm64.whl", ())
+    assert {name: each.needed for name, each in binaries.items()} == {
+        "demo/.dylibs/libin.dylib": (),
+        "demo/.dylibs/libouter.dylib": ("@loader_path/libin.dylib",),
+        "demo/_native.so": ("@loader_path/lib/libown.dylib", "@loader_path/.dylibs/libouter.dylib"),
+        "demo/lib/libown.dylib": (),
+    }
+    assert not any(each.search_path or each.unsigned for each in binaries.values())
+
+
+async def test_plugins_go_beside_ggml_and_vulkans_loader_stays_out(dylib, repaired):
+    base, loader = "@rpath/libggml-base.0.dylib", "/builder/sdk/lib/libvulkan.1.dylib"
+    files = {"demo/__init__.py": b"", "lib/libggml-base.0.dylib": await dylib(base)}
+    files["demo/lib/libggml-base.dylib"] = await dylib(base)
+    files["demo/lib/libggml.dylib"] = await dylib("/builder/libggml.dylib", [base])
+    plugins = {"ggml-vulkan/libggml-vulkan.so": await dylib(None, [base, loader])}
+    found = Ggml(path="", version=None, mode="plugins", reason="")
+    ggml = GgmlBuild(found=found, cpu="dispatch", defines={}, deps={})
+    record, binaries = await repaired(files, None, plugins, "vulkan", ggml)
+    assert (record.needs, record.findings, len(binaries)) == (("libvulkan.1.dylib",), (), 3)
+    plugin = binaries["demo/lib/libggml-vulkan.so"]
+    assert plugin.needed == ("@loader_path/libggml-base.dylib", "@rpath/libvulkan.1.dylib")
+    assert plugin.search_path == ("/opt/homebrew/lib", "/usr/local/lib")
+
+
+async def test_a_library_that_is_missing_or_for_a_later_macos_fails_the_repair(dylib, repaired):
+    name = "/builder/libnew.dylib"
+    files = {"demo/__init__.py": b"", "demo/_native.so": await dylib(None, [name])}
+    with pytest.raises(StepFailedError) as failed:
+        await repaired(files)
+    assert f"demo/_native.so needs {name}, which is in neither" in failed.value.excerpt
+    record, _ = await repaired(files, repair={"exclude": ["libnew*"]})
+    assert record.needs == ("libnew.dylib",)
+    with pytest.raises(StepFailedError) as failed:
+        await repaired(files, {"libnew.dylib": await dylib(name, macos="14")})
+    assert "MACOSX_DEPLOYMENT_TARGET=14.0" in failed.value.log.read_text()
