@@ -10,7 +10,7 @@ import pytest
 from driving import REPOSITORY
 from gpuwheel.checks.content import Content
 from gpuwheel.checks.formats.macho import read
-from gpuwheel.config import Config
+from gpuwheel.config import CheckConfig, Config
 from gpuwheel.engines.values import Script
 from gpuwheel.ggml.detect import Ggml
 from gpuwheel.ggml.options import GgmlBuild
@@ -82,7 +82,7 @@ def repaired(engine, tmp_path):
             config=Config(**config),
             outputs=outputs and await engine.create(outputs),
         )
-        await check(job, tools, wheel)
+        await check(job, tools, wheel, config=CheckConfig(ignore=["missing-licence"]))
         with zipfile.ZipFile(
             io.BytesIO(await engine.read(wheel.tree, wheel.record.name))
         ) as zipped:

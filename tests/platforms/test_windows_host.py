@@ -22,7 +22,8 @@ CALLER = {
         project(caller C)
         add_library(caller SHARED caller.c)
         set_target_properties(caller PROPERTIES PREFIX "")
-        target_link_libraries(caller $ENV{CUDA_PATH}/bin/cudart64_12.dll $ENV{CUDA_PATH}/lib/nvcuda.dll)
+        set(sdk $ENV{CUDA_PATH})
+        target_link_libraries(caller ${sdk}/bin/cudart64_12.dll ${sdk}/lib/nvcuda.dll)
         install(TARGETS caller RUNTIME DESTINATION caller)
     """,
     "caller.c": "int version(), cuInit(int); int both() { return version() + cuInit(0); }",
