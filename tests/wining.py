@@ -64,8 +64,9 @@ async def windows_cli(cache, folder):
     wanted.append(load_lock("base", "linux-64").environment("tools"))
     wanted.append(load_lock("python", "linux-64").environment("3.12", "python"))
     async with open_engine("host", cache) as engine:
-        trees = [(await engine.install(each)).tree for each in wanted]
-        wine, python, compiler, tools, pip = (engine._file(each, "") for each in trees)
+        for each in wanted:
+            await engine.install(each)
+        wine, python, compiler, tools, pip = map(engine.folder_of, wanted)
         for name in ("base", "checker"):
             for packages in load_lock(name, "win-64").environments.values():
                 await engine._downloads.packages(packages, SILENT)

@@ -16,6 +16,7 @@ from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
+from gpuwheel.forecasting import with_forecasts
 from gpuwheel.given import SmokeRun, siblings_beside, smoke_alone
 from gpuwheel.job import Job, Reporter
 from gpuwheel.output import add_results, read_record, record_file_of, require_writable
@@ -29,6 +30,7 @@ from gpuwheel.sharing import own_share
 from gpuwheel.shells import ENTER, after_failure, before_running, require_shell
 from gpuwheel.sources import open_source
 from gpuwheel.sources.spec import Folder, parse_source
+from gpuwheel.tracing import Tracer
 
 if TYPE_CHECKING:
     from gpuwheel.checking import CheckedWheel
@@ -45,9 +47,9 @@ async def plan(
     output: Path = Path("dist"),
     reporter: Reporter | None = None,
 ) -> Plan:
-    """Fetch a source and say what `build` would do with it. No toolchain is installed."""
-    async with _planned(source, options, config_file, engine, output, reporter) as (_, made):
-        return made
+    """Fetch a source and say what `build` would do with it. Nothing is installed or run."""
+    async with _planned(source, options, config_file, engine, output, reporter) as (opened, made):
+        return await with_forecasts(opened, made)
 
 
 async def build(
@@ -59,20 +61,30 @@ async def build(
     output: Path = Path("dist"),
     reporter: Reporter | None = None,
     deadline: float | str | None = None,
+    trace: Path | None = None,
 ) -> list[BuildRecord]:
     """Build and test a source's wheels, and return one record for each target.
 
     Keys that `options` sets take the place of the config's. Bad input raises a GpuwheelError,
     while a target that fails has that in its record. So has one that is not done after `deadline`,
-    which is seconds or a text such as `5h30m`.
+    which is seconds or a text such as `5h30m`. The file `trace` gets a timeline for Perfetto.
     """
     end = deadline_after(deadline)
+    if trace:
+        if trace.is_dir():
+            raise UsageError(f"The trace {trace} is a folder.", "Name a file, such as trace.json.")
+        require_writable(trace.parent, "trace's folder", "Choose another file with --trace.")
+        reporter = Tracer(reporter or Reporter())
     planned = _planned(source, options, config_file, engine, output, reporter, end, to_build=True)
     async with planned as (opened, made):
         require_writable(output, "output folder", "Choose another with --output.")
-        return await build_plan(
-            opened, made, output=output, logs=logs_folder(), reporter=reporter, deadline=end
-        )
+        try:
+            return await build_plan(
+                opened, made, output=output, logs=logs_folder(), reporter=reporter, deadline=end
+            )
+        finally:
+            if trace and isinstance(reporter, Tracer):
+                reporter.write(trace)
 
 
 async def reproduce(

@@ -3,16 +3,17 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from gpuwheel.diagnosis import advice, first_error, killed_compiler
 from gpuwheel.engines.protocol import Engine, Monitor, Outcome
 from gpuwheel.engines.values import Environment, File, Step, Tree
 from gpuwheel.errors import GpuwheelError
+from gpuwheel.history import History
 from gpuwheel.planning import Plan
 from gpuwheel.record import Finding, Report, SmokeResult, StageRecord, StepRecord, WheelRecord
 from gpuwheel.siblings import Siblings
@@ -20,6 +21,14 @@ from gpuwheel.siblings import Siblings
 _NINJA_COUNT = re.compile(r"\[(\d+)/(\d+)\] ")
 _KILLED = 137
 _LESS_MEMORY = "Set GPUWHEEL_JOBS to run fewer compilers at once. What has compiled is cached."
+
+
+class Unit(NamedTuple):
+    """One of ninja's commands: its output, and how many seconds ago it began and ended."""
+
+    name: str
+    began: float
+    ended: float
 
 
 class Activity(Monitor):
@@ -42,6 +51,9 @@ class Reporter:
 
     def stage_passed(self, target: str, stage: StageRecord) -> None:
         """A target has come through a stage."""
+
+    def compiled(self, target: str, units: Sequence[Unit]) -> None:
+        """A step that ran ninja has just ended."""
 
     def finished(self) -> None:
         """No more work follows, and the terminal may be needed for a shell."""
@@ -89,6 +101,7 @@ class Job:
         self.siblings: Siblings = {}
         self.needed: dict[str, str] = {}
         self.sdist: File | None = None
+        self.history: History | None = None
         self.current_stage = ""
         self._label, self._logs, self._reporter = label, logs, reporter
         self._steps: list[StepRecord] = []
@@ -150,10 +163,9 @@ class Job:
             outcome = await self.engine.run(step, log)
             if outcome.exit_code:
                 log.line(f"[exit code {outcome.exit_code}]")
-        try:
-            report = json.loads(await self.engine.read(outcome.tree, "report.json"))
-        except FileNotFoundError:
-            report = {}
+        report = (result := await self._result(outcome.tree)).report
+        if not outcome.cached and (units := report.get("units")):
+            self._reporter.compiled(self._label, [Unit(*each) for each in units])
         self._steps.append(
             StepRecord(
                 name=step.name,
@@ -165,7 +177,15 @@ class Job:
         )
         if outcome.exit_code:
             raise StepFailedError(step, outcome, path, report)
-        return Result(outcome.tree, report)
+        if self.history:
+            await self.history.note(step)
+        return result
+
+    async def _result(self, tree: Tree) -> Result:
+        try:
+            return Result(tree, json.loads(await self.engine.read(tree, "report.json")))
+        except FileNotFoundError:
+            return Result(tree, {})
 
 
 class _Log(Monitor):

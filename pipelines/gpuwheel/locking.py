@@ -100,7 +100,7 @@ async def make_lock(
     if subdir != SUBDIR:
         with reporter.activity(choice.name, "toolchain", "solve"):
             lock = await solve_definition(tables, extra, subdir=subdir)
-        if not backend.commands:
+        if "architectures" not in backend.commands:
             return lock
         is_shipped = choice.name in shipped
         linux = (
@@ -118,7 +118,7 @@ async def make_lock(
     kept = load_lock(choice.name, SUBDIR) if keep_foreign and choice.name in shipped else None
     with reporter.activity(choice.name, "toolchain", "solve"):
         lock = await solve_definition(tables, extra, kept)
-    if not backend.commands:
+    if "architectures" not in backend.commands:
         return lock
     found = await _architectures(Job(engine, choice.name, logs, reporter), choice, lock)
     return lock.model_copy(update={"architectures": found})

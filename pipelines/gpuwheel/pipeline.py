@@ -14,6 +14,7 @@ from gpuwheel.deadlines import DeadlineError
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import File
 from gpuwheel.errors import GpuwheelError, system_error
+from gpuwheel.history import History
 from gpuwheel.job import Job, Reporter, StepFailedError
 from gpuwheel.output import write_record
 from gpuwheel.parts import Part
@@ -116,7 +117,7 @@ async def build_plan(
 
     async def recorded(target: Target, siblings: dict[str, Sequence[Wheel]]) -> BuildRecord:
         job = Job(engine, plan.label(target), logs, reporter or Reporter())
-        job.siblings, delivered = siblings, []
+        job.siblings, job.history, delivered = siblings, History.of(engine, plan, target), []
 
         async def deliver(job: Job, plan: Plan, target: Target) -> None:
             with anyio.CancelScope(deadline=deadline) as scope:

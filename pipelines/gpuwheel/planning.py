@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from gpuwheel import machine
 from gpuwheel.backends import backend_names, find_backend
@@ -31,6 +32,15 @@ from gpuwheel.toolkits import owner
 _LINUX = find_platform(DEFAULT_PLATFORM)
 
 
+class Forecast(Frozen):
+    """What a build would do with one stage."""
+
+    stage: str
+    #: With `depends`, that turns on the result of the earlier stage that `reason` names.
+    outcome: Literal["cached", "depends", "runs"]
+    reason: str = ""
+
+
 class Plan(Frozen):
     """All that a build will do. Its trees belong to the engine that made it.
 
@@ -48,6 +58,8 @@ class Plan(Frozen):
     config_file: Path | None
     #: One for each target. Read these through `part`.
     parts: tuple[Part, ...] = ()
+    #: For each target, its stages, as far as anything is known of them.
+    forecasts: tuple[tuple[Forecast, ...], ...] = ()
 
     @classmethod
     def of(

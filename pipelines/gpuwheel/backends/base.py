@@ -58,8 +58,8 @@ class Backend:
     aliases: tuple[str, ...] = ()
     #: None for a backend whose toolkit is not chosen by version.
     default_version: str | None = None
-    #: The names under which the script beside this module is put on the path. Called as
-    #: `architectures`, it prints those that the compiler supports.
+    #: The names under which the script beside this module is put on the path. If one is
+    #: `architectures`, that prints those that the compiler supports.
     commands: tuple[str, ...] = ()
     #: The CMake defines that name architectures, and so mean the same as `--arch`.
     architecture_defines: tuple[str, ...] = ()

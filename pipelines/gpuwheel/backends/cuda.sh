@@ -26,6 +26,11 @@ set -- -Xfatbin=-compress-all "$@"
 case $job:$PWD in
 compile:*/CMakeFiles/* | other:*) exec "$nvcc" "$@" ;; # The gcc on the path knows how to link.
 esac
+if [ -n "${GPUWHEEL_MOUNT_LAUNCHER:-}" ]; then
+    # Behind ccache, sccache keeps each architecture's code, for when the list of them changes.
+    export CCACHE_PREFIX="$GPUWHEEL_MOUNT_LAUNCHER/bin/sccache" SCCACHE_DIR="$CCACHE_DIR/sccache" \
+        SCCACHE_CACHE_SIZE=5G SCCACHE_SERVER_UDS="$TMPDIR/s" SCCACHE_IDLE_TIMEOUT=0
+fi
 # ccache hashes the host compiler, so it is given the real one.
 exec ccache "$nvcc" ${host:+"$host"} \
     "-Xcompiler=-ffile-prefix-map=$GPUWHEEL_MOUNT_SRC=/src" \

@@ -71,6 +71,7 @@ BACKEND = Vulkan(
     ggml_folders=("ggml-vulkan",),
     ggml_registry="Vulkan",
     source_endings=(".comp", ".glsl"),
+    commands=("glslc",),
     compile_env={"VULKAN_SDK": "{sdk}"},
     floor_env={
         "VK_DRIVER_FILES": "{drivers}/share/vulkan/icd.d",

@@ -137,7 +137,12 @@ class Options:
 
 @app.command
 def build(
-    source: Source = None, /, *, options: Options | None = None, deadline: str | None = None
+    source: Source = None,
+    /,
+    *,
+    options: Options | None = None,
+    deadline: str | None = None,
+    trace: Path | None = None,
 ) -> int:
     """Build, repair, check and smoke-test a project's wheels.
 
@@ -145,9 +150,12 @@ def build(
     ----------
     deadline
         Stop after this long, such as 5h30m, in time to save the cache. The exit code is then 75.
+    trace
+        A file for the build's timeline, with every compile, which ui.perfetto.dev opens.
     """
     options = options or Options()
-    records = _call(functools.partial(api.build, deadline=deadline), source, options)
+    verb = functools.partial(api.build, deadline=deadline, trace=trace and trace.expanduser())
+    records = _call(verb, source, options)
     if options.json:
         print_json([record.model_dump(mode="json") for record in records])
     with github.as_text(err):
@@ -161,7 +169,7 @@ def build(
 
 @app.command
 def plan(source: Source = None, /, *, options: Options | None = None, matrix: bool = False) -> int:
-    """Show what a build would do, without installing or compiling anything.
+    """Show what a build would do, which stages would run and why, without running any.
 
     Parameters
     ----------

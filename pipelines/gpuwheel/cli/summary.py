@@ -16,7 +16,7 @@ from gpuwheel.errors import GpuwheelError
 from gpuwheel.given import SmokeRun
 from gpuwheel.job import StepFailedError
 from gpuwheel.network import redact
-from gpuwheel.planning import Plan, Target
+from gpuwheel.planning import Forecast, Plan, Target
 from gpuwheel.record import BuildRecord, Failure, SmokeResult, WheelRecord
 from gpuwheel.reproduction import Reproduction
 from gpuwheel.units import duration, size
@@ -160,9 +160,18 @@ def print_plan(plan: Plan, console: Console) -> None:
     pins = ((each.name, each.sha256 or each.commit) for each in sources)
     rows = [("source", f"{name} ({pin[:12]})" if pin else name) for name, pin in pins]
     _print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
-    for target in plan.targets:
+    for target, stages in zip(
+        plan.targets, plan.forecasts or [()] * len(plan.targets), strict=True
+    ):
         console.print(f"\n{target.package} for {target.backend} on {target.platform}", style="bold")
         _print_rows(_target_rows(plan.part(target).config, target), console)
+        rows = [("" if n else "stages", _forecast(each)) for n, each in enumerate(stages)]
+        _print_rows(rows, console)
+
+
+def _forecast(stage: Forecast) -> str:
+    texts = {"runs": f"runs ({stage.reason})", "depends": f"depends on what {stage.reason} gives"}
+    return f"{stage.stage:<10} {texts.get(stage.outcome, stage.outcome)}"
 
 
 def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:

@@ -17,16 +17,17 @@ from gpuwheel import machine
 from gpuwheel.engines.caches.steps import is_portable, remember_step
 from gpuwheel.engines.locking import exclusive, free_slot
 from gpuwheel.engines.process import Command, attach, stream
-from gpuwheel.engines.protocol import SHELL, SILENT, Monitor, Outcome
+from gpuwheel.engines.protocol import SHELL, SILENT, Capabilities, Monitor, Outcome
 from gpuwheel.engines.store import list_folder, mark_used, remove_folder
 from gpuwheel.engines.trees import StoredTrees
-from gpuwheel.engines.values import OUT, TMP, Environment, Step
+from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
 from gpuwheel.engines.variables import step_environment, without_secrets
 from gpuwheel.frozen import digest_of
 
 __all__ = ["EmbeddedEngine", "Workspace", "step_environment"]
 
 KEPT_FAILURES = 3
+_MARKER = "conda-meta/complete"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class EmbeddedEngine(StoredTrees, ABC):
     """An engine that runs steps as children of this process."""
 
     name: str
+    capabilities: Capabilities
     #: Whether the engine can stop a step from writing to a mount, which may then be hard links.
     _protects_mounts: bool
 
@@ -59,12 +61,11 @@ class EmbeddedEngine(StoredTrees, ABC):
     async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
         # An environment has its prefix written into it, so it is installed in place. A marker says
         # that it is whole, and for which prefix, in case the cache has been moved.
-        name = f"{self.name}-{environment.mount}-{environment.key[:16]}"
-        folder = self.store.root / "environments" / name
-        marker, prefix = folder / "conda-meta/complete", self._prefix(environment, folder)
+        folder = self.folder_of(environment)
+        marker, prefix = folder / _MARKER, self._prefix(environment, folder)
         tree = self._hold_folder(environment.key, folder)
-        async with exclusive(self.store.root / "locks" / name, monitor):
-            if not (cached := marker.exists() and marker.read_text("utf-8") == prefix):
+        async with exclusive(self.store.root / "locks" / folder.name, monitor):
+            if not (cached := self.installed(environment) is not None):
                 from gpuwheel.engines.conda import install_packages
 
                 archives = await self._downloads.packages(environment.packages, monitor)
@@ -76,8 +77,7 @@ class EmbeddedEngine(StoredTrees, ABC):
         return Outcome(tree=tree, cached=cached)
 
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
-        sees_machine = step.root == "host" or step.devices
-        key = digest_of(self.name, step.key, machine.state() if sees_machine else None)
+        key = self.key_of(step)
         if (manifest := self.store.recall_manifest(key)) is None:
             async with exclusive(self.store.root / "locks" / key, monitor):
                 if (manifest := self.store.recall_manifest(key)) is None:
@@ -86,6 +86,27 @@ class EmbeddedEngine(StoredTrees, ABC):
                     async with self._cores if step.parallel else nullcontext():
                         return await self._execute(step, key, monitor)
         return Outcome(tree=self._hold(manifest), cached=True)
+
+    def installed(self, environment: Environment) -> Tree | None:
+        """Return an environment if it is here."""
+        marker = (folder := self.folder_of(environment)) / _MARKER
+        whole = marker.exists() and marker.read_text("utf-8") == self._prefix(environment, folder)
+        return self._hold_folder(environment.key, folder) if whole else None
+
+    def folder_of(self, environment: Environment) -> Path:
+        """Return where an environment is installed."""
+        name = f"{self.name}-{environment.mount}-{environment.key[:16]}"
+        return self.store.root / "environments" / name
+
+    def key_of(self, step: Step) -> str:
+        """Return the key of a step's result in the store."""
+        sees_machine = step.root == "host" or step.devices
+        return digest_of(self.name, step.key, machine.state() if sees_machine else None)
+
+    def result_of(self, key: str) -> Tree | None:
+        """Return a step's result if it is here. That does not count as a use of it."""
+        manifest = self.store.recall_manifest(key, use=False)
+        return None if manifest is None else self._hold(manifest)
 
     async def shell(self, step: Step, argv: Sequence[str] = SHELL) -> int:
         terminal = step.model_copy(update={"env": {"TERM": "xterm", **step.env}})

@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 from gpuwheel.engines.downloads import Downloads
 from gpuwheel.engines.patterns import selector
 from gpuwheel.engines.protocol import SILENT, Locate, Monitor
+from gpuwheel.engines.stamps import add_folder
 from gpuwheel.engines.store import Entry, Manifest, Store, list_folder
 from gpuwheel.engines.values import File, Link, Script, Tree
 from gpuwheel.errors import no_images
@@ -37,7 +38,7 @@ class StoredTrees:
         raise no_images(image)
 
     async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
-        return self._hold(await run_sync(self.store.add_folder, folder, paths))
+        return self._hold(await run_sync(add_folder, self.store, folder, paths))
 
     async def create(self, files: Mapping[str, bytes | Script | Link]) -> Tree:
         def add(file: bytes | Script | Link) -> Entry:
@@ -108,6 +109,12 @@ class StoredTrees:
 
     async def export(self, tree: Tree, folder: Path) -> None:
         await run_sync(self.store.export, await self._manifest(tree), folder)
+
+    def fingerprints(self, tree: Tree) -> dict[str, str] | str:
+        """Return a short hash of each file, or the digest of a tree that is kept as a folder."""
+        if isinstance(content := self._trees[tree.digest], Path):
+            return tree.digest
+        return {path: f"{e.kind[0]}{e.value[-16:]}" for path, e in content.items()}
 
     def _hold(self, manifest: Manifest) -> Tree:
         tree = Tree(digest=digest_of(manifest))

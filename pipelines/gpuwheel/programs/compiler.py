@@ -1,13 +1,15 @@
-"""Prepares a step to compile: CMake's settings, and the count of compiler-cache hits."""
+"""Prepares a step to compile: CMake's settings, and what it reports of its compiles."""
 
 import collections
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpuwheel.programs.step import activate, mount
+from gpuwheel.programs.step import activate, mount, mounted
+from gpuwheel.programs.timings import ninja_units
 
 CMAKE_FILES = Path(__file__).parent / "cmake"
+_BEFORE_THE_PROJECT = "unshipped.cmake"
 # Only offered: a project that opens its libraries with ctypes has to overrule "static".
 _LINK_MODES = {"dynamic": {"BUILD_SHARED_LIBS": "ON"}, "static": {"BUILD_SHARED_LIBS": "OFF"}}
 
@@ -35,8 +37,13 @@ def prepare_cmake(
         **_LINK_MODES.get(defines.get("GPUWHEEL_LINK", ""), {}),
         **defines,
     }
+    if (glslc := mount("compiler") / "glslc").exists():
+        settings = {"Vulkan_GLSLC_EXECUTABLE": str(glslc)} | settings
+    if _BEFORE_THE_PROJECT in ggml_hooks:
+        first = (CMAKE_FILES / _BEFORE_THE_PROJECT).as_posix()
+        settings = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": first} | settings
     if ggml_hooks:
-        hooks = [again, *(CMAKE_FILES / hook for hook in ggml_hooks)]
+        hooks = [again, *(CMAKE_FILES / h for h in ggml_hooks if h != _BEFORE_THE_PROJECT)]
         settings["CMAKE_PROJECT_ggml_INCLUDE"] = ";".join(each.as_posix() for each in hooks)
     toolchain = mount("tmp") / "toolchain.cmake"
     weak = {"BUILD_SHARED_LIBS"}.difference(defines) if own_linking else set()
@@ -49,6 +56,14 @@ def prepare_cmake(
     )
     os.environ["CMAKE_TOOLCHAIN_FILE"] = toolchain.as_posix()
     os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = os.environ["GPUWHEEL_JOBS"]
+
+
+def compile_report() -> dict[str, object]:
+    """Return what a step that has compiled tells its stage."""
+    return {
+        "compiler_cache": compiler_cache_counts(),
+        "units": ninja_units(mounted("build", "src")),
+    }
 
 
 def compiler_cache_counts() -> dict[str, int]:

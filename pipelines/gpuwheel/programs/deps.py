@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
-from gpuwheel.programs.compiler import CMAKE_FILES, compiler_cache_counts, prepare_cmake
+from gpuwheel.programs.compiler import CMAKE_FILES, compile_report, prepare_cmake
 from gpuwheel.programs.step import fail, mount, read_request, run, write_report
 
 FILES = ("cmake/deps/CMakeLists.txt", "cmake/no_git.cmake", "cmake/symbols.cmake")
@@ -25,7 +25,8 @@ def main(request: Request) -> None:
     defines = {f"GPUWHEEL_{name}": value for name, value in places.items()}
     prepare_cmake(request["defines"] | defines, ["no_git.cmake", "symbols.cmake"])
     run("cmake", "-S", CMAKE_FILES / "deps", "-B", build)
-    targets = (build / "targets.txt").read_text().split()
+    useless = _useless(mount("src") / request["ggml"])
+    targets = [each for each in (build / "targets.txt").read_text().split() if each not in useless]
     if not targets:
         fail(f"this ggml has no target {target}, although its option is on")
     run("cmake", "--build", build, "--target", *targets)
@@ -33,11 +34,20 @@ def main(request: Request) -> None:
     out = mount("out") / "backends" / target
     out.mkdir(parents=True)
     for number, line in enumerate(filter(None, (build / "files.txt").read_text().splitlines())):
-        file = Path(line)
+        if (file := Path(line)).stem.removeprefix("lib") in useless:
+            continue
         # Objects from different folders share names, and their order decides the linked bytes.
         is_object = file.suffix in {".o", ".obj"}
         shutil.copy(file, out / (f"{number:04}-{file.name}" if is_object else file.name))
-    write_report({"compiler_cache": compiler_cache_counts()})
+    write_report(compile_report())
+
+
+def _useless(ggml: Path) -> tuple[str, ...]:
+    """Return the CPU variants that add only VBMI to another, unless this ggml has code for that."""
+    files = (each for each in ggml.glob("src/ggml-cpu/**/*") if each.suffix in {".c", ".cpp", ".h"})
+    # One use is that of the function that reports the processor's features.
+    uses = sum(each.read_bytes().count(b"__AVX512VBMI") for each in files)
+    return () if uses > 1 else ("ggml-cpu-cannonlake", "ggml-cpu-icelake", "ggml-cpu-zen4")
 
 
 if __name__ == "__main__":

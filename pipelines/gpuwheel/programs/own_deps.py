@@ -4,7 +4,7 @@ import os
 import shutil
 from typing import TypedDict
 
-from gpuwheel.programs.compiler import compiler_cache_counts
+from gpuwheel.programs.compiler import compile_report
 from gpuwheel.programs.project import Surroundings, enter_project
 from gpuwheel.programs.step import fail, mount, read_request, run, write_report
 
@@ -39,7 +39,7 @@ def main(request: Request) -> None:
             shutil.copytree(made, kept, symlinks=True, ignore=shutil.ignore_patterns(".git"))
         else:
             shutil.copy(made, kept)
-    write_report({"compiler_cache": compiler_cache_counts()})
+    write_report(compile_report())
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from gpuwheel.programs.step import mount
 from gpuwheel.programs.variables import expanded
 from gpuwheel.programs.venv import create_venv
 
-FILES = ("ccache.sh",)
+FILES = ("ccache.sh", "quick_zip.pth")
 
 
 class Surroundings(TypedDict):

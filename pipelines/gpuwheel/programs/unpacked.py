@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from gpuwheel.checks.metadata import record_hash
 from gpuwheel.checks.waste import ASKS_FOR_HEADERS, KERNEL_COMPILERS, development_files
+from gpuwheel.programs.zipping import write_zip
 
 
 class UnpackedWheel:
@@ -141,22 +142,18 @@ class UnpackedWheel:
         rows = io.StringIO()
         writer = csv.writer(rows, lineterminator="\n")
         destination.mkdir(exist_ok=True)
-        with zipfile.ZipFile(wheel, "w") as archive:
 
-            def add(path: Path, content: bytes, *, executable: bool = False) -> str:
-                member = zipfile.ZipInfo(path.relative_to(self.folder).as_posix())
-                member.external_attr = (stat.S_IFREG | (0o755 if executable else 0o644)) << 16
-                archive.writestr(member, content, compression)
-                return member.filename
+        def members() -> Iterator[tuple[str, bytes, bool]]:
+            # As text, since Windows compares paths without their case.
+            for path in sorted(files, key=lambda path: (record.parent in path.parents, path.parts)):
+                member, content = path.relative_to(self.folder).as_posix(), path.read_bytes()
+                digest = record_hash(hashlib.sha256(content).digest())
+                writer.writerow([member, digest, len(content)])
+                yield member, content, bool(path.stat().st_mode & stat.S_IXUSR)
+            writer.writerow([own := record.relative_to(self.folder).as_posix(), "", ""])
+            yield own, rows.getvalue().encode(), False
 
-            for path in sorted(files, key=lambda path: (record.parent in path.parents, path)):
-                content = path.read_bytes()
-                member = add(path, content, executable=bool(path.stat().st_mode & stat.S_IXUSR))
-                writer.writerow(
-                    [member, record_hash(hashlib.sha256(content).digest()), len(content)]
-                )
-            writer.writerow([record.relative_to(self.folder).as_posix(), "", ""])
-            add(record, rows.getvalue().encode())
+        write_zip(wheel, members(), compression)
         return wheel
 
     def _move_metadata(self, stem: str) -> None:

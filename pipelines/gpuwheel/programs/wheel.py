@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,8 +11,8 @@ from typing import Literal, TypedDict
 
 import build
 
-from gpuwheel.programs.compiler import compiler_cache_counts
-from gpuwheel.programs.project import Surroundings, enter_project
+from gpuwheel.programs.compiler import compile_report
+from gpuwheel.programs.project import FILES, Surroundings, enter_project
 from gpuwheel.programs.sdist import normalise
 from gpuwheel.programs.step import fail, mount, read_request, write_report
 
@@ -49,6 +50,9 @@ def main(request: Request) -> None:
             made = Path(builder.build(kind, mount("tmp") / kind, settings))
             write_report({"sdist": normalise(made, mount("out") / kind)})
             return
+        for pattern in ("lib/*/site-packages", "Lib/site-packages"):
+            for packages in python.parents[1].glob(pattern):
+                shutil.copyfile(Path(__file__).with_name(FILES[1]), packages / FILES[1])
         builder.build(kind, mount("out") / kind, settings)
     except build.BuildBackendException as error:
         if not ggml_folder.exists():
@@ -58,7 +62,7 @@ def main(request: Request) -> None:
         fail(str(error))
     if request["trial"] is not None:
         _confirm_ggml(ggml_folder, request["trial"])
-    write_report({"compiler_cache": compiler_cache_counts()})
+    write_report(compile_report())
 
 
 def _confirm_ggml(written: Path, expected: str) -> None:

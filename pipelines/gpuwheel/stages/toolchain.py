@@ -24,6 +24,7 @@ _COMPILER_CACHE = {
     "CCACHE_NOINODECACHE": "1",
     "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
 }
+_OF_A_BACKEND = ("sdk", "drivers", "launcher")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Toolchain:
         """Return the toolchain of each of the target's backends, the first of which is this one."""
         views = [self]
         for name in (each.backend for each in self.toolkits[1:]):
-            found = {n: t for n, t in self.environments.items() if n not in {"sdk", "drivers"}}
+            found = {n: t for n, t in self.environments.items() if n not in _OF_A_BACKEND}
             found |= {n.removesuffix(name): t for n, t in found.items() if n.endswith(name)}
             views.append(replace(self, backend=self.platform.backend(name), environments=found))
         return views
@@ -96,7 +97,7 @@ class Toolchain:
         if not sdk:
             return self.mounts("toolchain") | {"compiler": self.compiler}
         compiler = self.sdk_compilers.get(self.backend.name, self.compiler)
-        return self.mounts("toolchain", "sdk") | {"compiler": compiler}
+        return self.mounts("toolchain", "sdk", "launcher") | {"compiler": compiler}
 
     def compile_env(self, *, sdk: bool) -> dict[str, str]:
         """Return the environment that goes with `compile_mounts`."""

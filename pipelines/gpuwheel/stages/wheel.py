@@ -16,10 +16,11 @@ from gpuwheel.stages.toolchain import Toolchain
 if TYPE_CHECKING:
     from gpuwheel.programs.wheel import Request
 
+_BUILDING = ("no_git.cmake", "symbols.cmake", "targets.cmake", "unshipped.cmake")
 _HOOKS = {
     "configure": ["no_git.cmake", "targets.cmake", "inherit.cmake"],
-    "plugins": ["no_git.cmake", "symbols.cmake", "plugins.cmake", "plugin_folder.h"],
-    "linked": ["no_git.cmake", "symbols.cmake", "targets.cmake", "prebuilt.cmake"],
+    "plugins": [*_BUILDING, "plugins.cmake", "plugin_folder.h"],
+    "linked": [*_BUILDING, "prebuilt.cmake"],
 }
 
 

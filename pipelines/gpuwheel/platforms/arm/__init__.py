@@ -63,4 +63,4 @@ class LinuxArm(Arm64, Linux):
         cross = await engine.create(
             {**files, "platform.cmake": (here / "platform.cmake").read_bytes()}
         )
-        return await engine.merge([("", await super().compiler(engine)), ("", cross)])
+        return await engine.merge([("", await super().compiler(engine, backend)), ("", cross)])

@@ -45,18 +45,9 @@ def main(request: Request) -> None:
         return name in usual or is_left_out(name, request["exclude"], required)
 
     bundled, outside = _collect_outsiders(wheel.folder, is_outside, sources, work / "bundled")
-    # auditwheel takes no tag of another processor. The check holds the wheel to its tag.
-    policy = "auto" if _is_foreign(tag) else tag
-    run(
-        *(sys.executable, "-m", "auditwheel", "repair", "--plat", policy, "--only-plat", "-z", "0"),
-        *(f"--exclude={name}" for name in sorted(outside - system)),
-        *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
-        env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
-    )
-
-    (audited,) = (work / "audited").glob("*.whl")
-    wheel = UnpackedWheel(audited, work / "repaired")
-    find_each_other(wheel.folder)
+    if bundled or any(name.startswith("libpython") for name in outside):
+        wheel = _audited(wheel, tag, outside - system)
+    outside = {name for name in outside if not name.startswith("libpython")}
     left_out = sorted(n for n in outside - system if is_left_out(n, request["exclude"], required))
     bundled += [*provide_runtimes(wheel, runtimes, sources, left_out), *added.values()]
     lead_to(wheel.folder, list(added))
@@ -65,6 +56,22 @@ def main(request: Request) -> None:
     needs |= {name for name in left_out if not any(may_provide(each, name) for each in required)}
     wheel.add_requirements(sorted(needs.difference(drivers)), "Requires-External")
     finish(wheel, request, bundled, needs, left_out)
+
+
+def _audited(wheel: UnpackedWheel, tag: str, excluded: set[str]) -> UnpackedWheel:
+    """Have auditwheel bundle libraries, and unlink Python's. The check stage judges the result."""
+    work = mount("build")
+    policy = "auto" if _is_foreign(tag) else tag  # It takes no tag of another processor.
+    run(
+        *(sys.executable, "-m", "auditwheel", "repair", "--plat", policy, "--only-plat", "-z", "0"),
+        *(f"--exclude={name}" for name in sorted(excluded) if not name.startswith("libpython")),
+        *("--wheel-dir", work / "audited", wheel.pack(work, zipfile.ZIP_STORED)),
+        env=os.environ | {"LD_LIBRARY_PATH": str(work / "bundled")},
+    )
+    (audited,) = (work / "audited").glob("*.whl")
+    wheel = UnpackedWheel(audited, work / "repaired")
+    find_each_other(wheel.folder)
+    return wheel
 
 
 def _machine(tag: str) -> str:
@@ -129,10 +136,10 @@ def _collect_outsiders(
     originals = []
     for user, elf in pending:
         for name in elf.needed:
-            if name in known or name.startswith("libpython"):
+            if name in known:
                 continue
             known.add(name)
-            if is_outside(name):
+            if is_outside(name) or name.startswith("libpython"):
                 outside.add(name)
                 continue
             places = [source / name for source in sources]

@@ -66,4 +66,4 @@ class Windows(Linux):
         script = Script(content=(_HERE / "cc.sh").read_bytes())
         files = {name: (_HERE / name).read_bytes() for name in ("platform.cmake", "names.cmake")}
         cross = await engine.create({f"{_TRIPLE}-gcc": script, f"{_TRIPLE}-g++": script, **files})
-        return await engine.merge([("", await super().compiler(engine)), ("", cross)])
+        return await engine.merge([("", await super().compiler(engine, backend)), ("", cross)])

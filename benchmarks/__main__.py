@@ -1,0 +1,51 @@
+"""Runs the benchmark: `uv run python -m benchmarks`. On two cores that takes about two hours."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Literal, get_args
+
+import anyio
+import cyclopts
+
+from benchmarks import baselines, inference, ours
+from benchmarks.bench import Figures, describe_machine, set_up
+from benchmarks.report import chart, table
+
+Part = Literal["gpuwheel", "floor", "plain", "ccache", "cibuildwheel", "inference", "cuda"]
+_PARTS = {
+    "gpuwheel": ours.measure,
+    "floor": baselines.floor,
+    "plain": baselines.plain,
+    "ccache": baselines.ccache,
+    "cibuildwheel": baselines.cibuildwheel,
+    "inference": inference.measure,
+    "cuda": ours.one_more_architecture,
+}
+
+
+def main(*parts: Part, work: Path = Path("build/benchmark")) -> None:
+    """Measure, and print a table. The figures and a chart go into the work folder.
+
+    Parameters
+    ----------
+    parts
+        The parts to measure, beside the figures that the work folder has. Default: all, afresh.
+    work
+        A folder for about 10 GB.
+    """
+    work, results = work.absolute(), work / "figures.json"
+    figures: Figures = json.loads(results.read_bytes()) if parts and results.exists() else {}
+    bench = anyio.run(set_up, work)
+    for part in parts or get_args(Part):
+        shutil.rmtree(work / part, ignore_errors=True)
+        (work / part).mkdir()
+        figures[part] = _PARTS[part](bench, work / part)
+        print(part, figures[part], flush=True)
+        results.write_text(json.dumps(figures, indent=1))
+    print(describe_machine(), table(figures), sep="\n\n")
+    (work / "performance.svg").write_text(chart(figures))
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

@@ -1,0 +1,82 @@
+"""The ways to build the wheel without gpuwheel. None of them repairs or tests, but cibuildwheel."""
+
+import re
+import shutil
+import subprocess
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmarks.bench import EDITS, Bench, edit, timed
+
+
+def floor(bench: Bench, folder: Path) -> dict[str, float]:
+    """Bare CMake and ninja, for only the libraries that gpuwheel's wheel has."""
+    with zipfile.ZipFile(bench.wheel) as wheel:
+        names = (re.fullmatch(r".*/lib([\w-]+)\.so", name) for name in wheel.namelist())
+    targets, source = sorted(match[1] for match in names if match), bench.source(folder)
+    defines = {**bench.options, "CMAKE_BUILD_TYPE": "Release", "SKBUILD_PLATLIB_DIR": str(folder)}
+    configure = ["cmake", "-S", source, "-B", folder / "build", *_flags(defines)]
+    commands = (configure, ["cmake", "--build", folder / "build", "--target", *targets])
+    return {"cold": sum(timed(each, bench.env, folder / "log") for each in commands)}
+
+
+def plain(bench: Bench, folder: Path) -> dict[str, float]:
+    """`uv build` keeps nothing from one Python to the next, so each costs what the first does."""
+    cold = uv_build(bench, bench.source(folder), folder, bench.options)
+    return {"cold": cold, "five": 5 * cold, "bytes": max(folder.glob("*.whl")).stat().st_size}
+
+
+def ccache(bench: Bench, folder: Path) -> dict[str, float]:
+    """The same with a compiler cache, which is all that a CI carries from one build to the next."""
+    source, options = bench.source(folder), with_ccache(bench.options)
+    figures = {"cold": uv_build(bench, source, folder, options)}
+    for kind in EDITS:
+        edit(source, kind)
+        figures[kind] = uv_build(bench, source, folder, options)
+    # Another Python compiles the same files, just as a build after an edit to a Python file does.
+    return figures | {"five": figures["cold"] + 4 * figures["python"]}
+
+
+def cibuildwheel(bench: Bench, folder: Path) -> dict[str, float]:
+    """One Python, with the locked toolchain mounted in its container. It needs Docker."""
+    if (
+        not shutil.which("docker")
+        or subprocess.run(["docker", "info"], capture_output=True).returncode
+    ):
+        print("cibuildwheel is skipped: there is no Docker engine")
+        return {}
+    names = ("CC", "CXX", "CMAKE_BUILD_PARALLEL_LEVEL", "CMAKE_PREFIX_PATH", "VULKAN_SDK")
+    mounted = [bench.tools["toolchain"], bench.tools["sdk"]]
+    env = bench.env | {
+        "CMAKE_ARGS": " ".join(_flags(bench.options)),
+        "CIBW_BUILD": "cp312-manylinux_x86_64",
+        "CIBW_CONTAINER_ENGINE": "docker; create_args: " + " ".join(f"-v {p}:{p}" for p in mounted),
+        "CIBW_ENVIRONMENT": f"PATH=$PATH:{mounted[0]}/bin:{mounted[1]}/bin",
+        "CIBW_ENVIRONMENT_PASS_LINUX": " ".join(("CMAKE_ARGS", *names)),
+        # The locked gcc's libstdc++ is too new for auditwheel.
+        "CIBW_REPAIR_WHEEL_COMMAND": "",
+    }
+    source = bench.source(folder)
+    argv = ["uv", "tool", "run", "--directory", source, "cibuildwheel", "--output-dir", folder]
+    return {"cold": timed(argv, env, folder / "log")}
+
+
+def with_ccache(options: Mapping[str, str]) -> dict[str, str]:
+    """Return CMake's options with ccache before each compiler."""
+    return {**options, **{f"CMAKE_{each}_COMPILER_LAUNCHER": "ccache" for each in ("C", "CXX")}}
+
+
+def uv_build(bench: Bench, source: Path, folder: Path, options: Mapping[str, str]) -> float:
+    """Build in an empty folder of a fixed name, which lets ccache hit."""
+    shutil.rmtree(build := folder / "build", ignore_errors=True)
+    shutil.rmtree(source / "llama_cpp/lib", ignore_errors=True)
+    env = bench.env | {"CMAKE_ARGS": " ".join(_flags(options)), "SKBUILD_BUILD_DIR": str(build)}
+    env |= {"CCACHE_DIR": str(folder / "ccache")}
+    python = bench.tools["3.12"] / "bin/python"
+    argv = ["uv", "build", "--wheel", "--python", python, "--out-dir", folder, source]
+    return timed(argv, env, folder / "log")
+
+
+def _flags(defines: Mapping[str, str]) -> list[str]:
+    return [f"-D{name}={value}" for name, value in defines.items()]

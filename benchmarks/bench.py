@@ -1,0 +1,104 @@
+"""What every contender is given: one source, the same compilers and options, and the edits."""
+
+import os
+import shutil
+import subprocess
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuwheel import Config, machine, plan
+from gpuwheel.backends import find_backend
+from gpuwheel.engines.host import HostEngine
+from gpuwheel.engines.local import LocalEngine
+from gpuwheel.engines.protocol import SILENT
+from gpuwheel.sources import open_source
+from gpuwheel.sources.spec import parse_source
+
+REPOSITORY = Path(__file__).parents[1]
+EXAMPLE = REPOSITORY / "examples/llama-cpp-python"
+#: By the kind of edit: the file, and a new line that no preprocessor removes.
+EDITS = {
+    "python": ("llama_cpp/llama.py", "EDITED = '{}'\n"),
+    "c++": ("vendor/llama.cpp/src/llama-batch.cpp", 'const char *llama_edited = "{}";\n'),
+}
+#: By part, its figures.
+Figures = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The source, and the locked toolchain as plain programs."""
+
+    work: Path
+    #: The folder of each environment, by its name in the target.
+    tools: Mapping[str, Path]
+    options: Mapping[str, str]
+
+    def source(self, folder: Path) -> Path:
+        """Return a fresh copy of the source."""
+        return shutil.copytree(self.work / "source", folder / "source", symlinks=True)
+
+    @property
+    def wheel(self) -> Path:
+        """gpuwheel's wheel, from its own part of the benchmark."""
+        if not (wheels := sorted(self.work.glob("gpuwheel/dist/*+vulkan-*.whl"))):
+            raise SystemExit("This part needs gpuwheel's wheel: measure `gpuwheel` first.")
+        return wheels[0]
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that make a build use the locked compilers, on gpuwheel's cores."""
+        programs, sdk = self.tools["toolchain"] / "bin", self.tools["sdk"]
+        folders = [programs, sdk / "bin", self.tools["tools"] / "bin", os.environ["PATH"]]
+        return os.environ | {
+            "PATH": os.pathsep.join(map(str, folders)),
+            "CC": str(programs / "x86_64-conda-linux-gnu-gcc"),
+            "CXX": str(programs / "x86_64-conda-linux-gnu-g++"),
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(machine.jobs()),
+            "CMAKE_GENERATOR": "Ninja",
+            "CMAKE_PREFIX_PATH": str(sdk),
+            "VULKAN_SDK": str(sdk),
+        }
+
+
+async def set_up(work: Path) -> Bench:
+    """Fetch the source and install every toolchain, which no figure includes."""
+    made = await plan(str(EXAMPLE), Config.from_options(["vulkan"], ["all"]))
+    (target,), cache = made.targets, machine.cache_folder()
+    local, host, tools = LocalEngine(cache), HostEngine(cache), {}
+    for name, environment in target.environments.items():
+        await local.install(environment)
+        if name in {"toolchain", "sdk", "tools", "3.12"}:
+            await host.install(environment)
+            tools[name] = host.folder_of(environment)
+    if not (work / "source").exists():
+        spec = parse_source(made.source.name, work)
+        source = await open_source(local, spec, made.source.sha256, cache, work, SILENT)
+        await local.export(source.tree, work / "source")
+    assert target.ggml
+    options = target.ggml.deps["cpu"] | {"GGML_VULKAN": "ON"}
+    return Bench(work, tools, {n: v for n, v in options.items() if n.startswith("GGML_") and v})
+
+
+def edit(source: Path, kind: str) -> None:
+    """Change one file in a way that no cache has seen."""
+    name, line = EDITS[kind]
+    with (source / name).open("a") as file:
+        file.write(line.format(uuid.uuid4()))
+
+
+def timed(argv: Sequence[object], env: Mapping[str, str], log: Path) -> float:
+    """Return a command's seconds."""
+    with log.open("a") as file:
+        start = time.monotonic()
+        if subprocess.call(list(map(str, argv)), env=env, stdout=file, stderr=file):
+            raise SystemExit(f"{argv[0]} failed. Its output is in {log}.")
+    return round(time.monotonic() - start, 2)
+
+
+def describe_machine() -> str:
+    """Return what the figures were measured on."""
+    return f"{machine.jobs()} cores of {find_backend('cpu').devices()[0].name}"

@@ -1,0 +1,121 @@
+"""gpuwheel's own figures, from its command line."""
+
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.bench import EDITS, EXAMPLE, REPOSITORY, Bench, edit
+from gpuwheel import machine
+
+_CONFIG = 'smoke.command = "python generate.py"\nsmoke.requires = ["gguf"]\n'
+
+
+@dataclass(frozen=True)
+class Run:
+    """One `gpuwheel build`."""
+
+    seconds: float
+    #: The most memory that gpuwheel's own process has had.
+    memory: int
+    record: dict[str, Any]
+    #: The architectures that nvcc's front end was seen to compile for.
+    compiled: set[str]
+
+
+def measure(bench: Bench, folder: Path) -> dict[str, float]:
+    """Build from nothing for five Pythons, and then again after each kind of change."""
+    source = bench.source(folder)
+    shutil.copy(EXAMPLE / "generate.py", source)
+    (source / "gpuwheel.toml").write_text(_CONFIG)
+    _empty_cache(folder)
+    cold = build(folder, source, "-b", "vulkan", "--python", "all", "--trace", folder / "cold.json")
+    events = json.loads((folder / "cold.json").read_bytes())["traceEvents"]
+    repair = next(e for e in events if (e.get("cat"), e["name"]) == ("stages", "repair"))
+    after = max(e["ts"] + e["dur"] for e in events if "ts" in e) - repair["ts"] - repair["dur"]
+    figures = {"five": cold.seconds, "cold": round(cold.seconds - after / 1e6, 2)}
+    build(folder, source, "-b", "vulkan")
+    again = [build(folder, source, "-b", "vulkan").seconds for _ in range(7)]
+    figures |= {"nothing": statistics.median(again), "bytes": bench.wheel.stat().st_size}
+    second = build(folder, source, "-b", "cpu").record
+    counts = (step["compiler_cache"] for stage in second["stages"] for step in stage["steps"])
+    figures["second backend"] = sum(each["misses"] for each in counts if each)
+    for kind in EDITS:
+        edit(source, kind)
+        trace = ("--trace", folder / f"{kind}.json")
+        figures[kind] = build(folder, source, "-b", "vulkan", *trace).seconds
+    for number in range(9):
+        # Below `examples`, the copies do not change how the project's own ggml is built.
+        shutil.copytree(bench.work / "source", source / f"examples/{number}", symlinks=True)
+    tenfold = build(folder, source, "-b", "vulkan")
+    shutil.rmtree(source)
+    return figures | {"memory": cold.memory, "memory, tenfold": tenfold.memory}
+
+
+def one_more_architecture(bench: Bench, folder: Path) -> dict[str, float]:
+    """Build the test project for two architectures, and then for a third too."""
+    _empty_cache(folder)
+    project, known = REPOSITORY / "tests/projects/saxpy", {"80", "86"}
+    first, second = (
+        build(
+            folder,
+            project,
+            "-b",
+            "cuda",
+            "--runtime",
+            "system",
+            "--arch",
+            ",".join(each),
+            watch=True,
+        )
+        for each in (known, {*known, "90"})
+    )
+    if first.compiled != known or "90" not in second.compiled:
+        raise SystemExit("The compiler's processes were missed. Measure `cuda` again.")
+    return {"compiled again": len(second.compiled & known)}
+
+
+def build(folder: Path, *arguments: object, watch: bool = False) -> Run:
+    """Build with the cache in `folder`. With `watch`, look out for nvcc's processes."""
+    argv = [sys.executable, "-m", "gpuwheel", "build", *arguments, "--json", "-o", folder / "dist"]
+    env = os.environ | {"GPUWHEEL_CACHE_DIR": str(folder / "cache")}
+    memory, compiled = 0, set()
+    with (folder / "log").open("a") as log, (folder / "record").open("w+") as out:
+        start = time.monotonic()
+        process = psutil.Popen(list(map(str, argv)), env=env, stdout=out, stderr=log)
+        while process.poll() is None:
+            with suppress(OSError, psutil.Error):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                memory = max([memory, *(int(n) << 10 for n in re.findall(r"HWM:\s*(\d+)", status))])
+                compiled |= _architectures(process) if watch else set()
+            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                process.wait(0.02 if time.monotonic() - start < 60 else 0.5)
+        seconds = round(time.monotonic() - start, 2)
+        if process.returncode:
+            raise SystemExit(f"gpuwheel failed. Its output is in {log.name}.")
+        out.seek(0)
+        return Run(seconds, memory, json.load(out)[0], compiled)
+
+
+def _architectures(process: psutil.Process) -> set[str]:
+    lines = (" ".join(p.cmdline()) for p in process.children(recursive=True) if p.name() == "cicc")
+    # CMake's own probes are never cached.
+    own = (line for line in lines if "cuda.cu" in line)
+    return {number for line in own for number in re.findall(r"-arch compute_(\d+)", line)}
+
+
+def _empty_cache(folder: Path) -> None:
+    """It has the toolchains, and nothing that was built."""
+    (store := folder / "cache/v1").mkdir(parents=True)
+    for name in ("downloads", "environments", "packages"):
+        (store / name).symlink_to(machine.cache_folder() / "v1" / name)

@@ -1,0 +1,84 @@
+"""Turns the figures into a table and a chart. What has not been measured is said to be so."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.bench import Figures
+from gpuwheel.units import duration, size
+
+_CASES = {
+    "cold": "From nothing, one Python",
+    "five": "From nothing, five Pythons",
+    "python": "One Python file changed",
+    "c++": "One C++ file changed",
+}
+_CONTENDERS = ("gpuwheel", "floor", "ccache", "plain", "cibuildwheel")
+_ROW, _LABELS, _BARS = 22, 110, 430
+
+
+def table(figures: Figures) -> str:
+    """Return a row for each case, in Markdown."""
+    rows = [("case", "gpuwheel", "beside it"), ("---",) * 3, *_rows(figures)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def chart(figures: Figures) -> str:
+    """Return bars for each case, as SVG. Each case has a scale of its own."""
+    shapes, y = [], 8
+    for case, title in _CASES.items():
+        times = {name: figures[name][case] for name in _CONTENDERS if case in figures.get(name, ())}
+        if len(times) < 2:
+            continue
+        shapes.append(f'<text x="8" y="{y + 15}" font-weight="bold">{title}</text>')
+        for name, seconds in times.items():
+            y += _ROW
+            width = round(_BARS * seconds / max(times.values()))
+            colour = "#1a7f37" if name == "gpuwheel" else "#8c959f"
+            shapes += [
+                f'<text x="8" y="{y + 14}">{name}</text>',
+                f'<rect x="{_LABELS}" y="{y + 2}" width="{width}" height="16" fill="{colour}"/>',
+                f'<text x="{_LABELS + width + 6}" y="{y + 14}">{duration(seconds)}</text>',
+            ]
+        y += _ROW + 12
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y}"'
+    head += (
+        ' font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="#fff"/>'
+    )
+    return "\n".join([head, *shapes, "</svg>\n"])
+
+
+def _rows(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    def own(key: str, show: Callable[[float], str] = duration, part: str = "gpuwheel") -> str:
+        return show(figures[part][key]) if key in figures.get(part, ()) else "not measured"
+
+    def beside(key: str, *parts: str, show: Callable[[float], str] = duration) -> str:
+        ours = figures.get("gpuwheel", {}).get(key)
+        texts = []
+        for part in parts:
+            theirs = figures.get(part, {}).get(key)
+            ratio = f" ({theirs / ours:.2f} times ours)" if ours and theirs else ""
+            texts.append(f"`{part}` {own(key, show, part)}{ratio}")
+        return "; ".join(texts)
+
+    def in_bytes(number: float) -> str:
+        return size(int(number))
+
+    yield f"{_CASES['cold']}, through repair", own("cold"), beside("cold", *_CONTENDERS[1:])
+    yield f"{_CASES['five']}, through smoke", own("five"), beside("five", "ccache", "plain")
+    yield "Nothing changed", own("nothing", "{:.2f}s".format), ""
+    for kind in ("python", "c++"):
+        yield f"{_CASES[kind]}, through smoke", own(kind), beside(kind, "ccache")
+    yield "A second backend", own("second backend", "{} objects compiled".format), ""
+    yield (
+        "One more CUDA architecture",
+        own("compiled again", "{} compiled again".format, "cuda"),
+        "",
+    )
+    yield "The wheel", own("bytes", in_bytes), beside("bytes", "plain", show=in_bytes)
+    tenfold = own("memory, tenfold", in_bytes)
+    yield "gpuwheel's own memory", own("memory", in_bytes), f"on ten times the source: {tenfold}"
+    for kind in ("prompt", "generation"):
+        portable, native = (
+            own(f"{name} {kind}", "{:.0f} tokens/s".format, "inference")
+            for name in ("portable", "native")
+        )
+        yield f"On the CPU: {kind}", portable, f"`-march=native` {native}"

@@ -1,0 +1,113 @@
+"""Says which stages a build would run and why. It goes through the pipeline, and runs nothing."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+
+from gpuwheel.engines.embedded import EmbeddedEngine
+from gpuwheel.engines.protocol import Engine
+from gpuwheel.engines.values import Environment, Step, Tree
+from gpuwheel.history import History
+from gpuwheel.job import Activity, Job, Reporter, Result
+from gpuwheel.pairing import can_build
+from gpuwheel.pipeline import STAGES, build_target
+from gpuwheel.planning import Forecast, Plan, Target
+from gpuwheel.siblings import known_as
+from gpuwheel.stages.repair import Wheel
+
+_ORDER = ("cached", "depends", "runs")
+
+
+class _UnknownError(Exception):
+    """Nothing is known of a step's result, and so of any later step."""
+
+
+class _NoDownload(Activity):
+    def downloaded(self, done: int, total: int) -> None:
+        raise _UnknownError
+
+
+class _Rehearsal(Job):
+    """Where a step would run, it goes on with the result that the step had last time."""
+
+    def __init__(self, engine: EmbeddedEngine, history: History) -> None:
+        super().__init__(engine, "", Path(), Reporter())
+        self._embedded, self._history = engine, history
+        self.forecasts: dict[str, Forecast] = {}
+        #: By the hash of each file that such a step left, its stage.
+        self._doubtful: dict[str, str] = {}
+
+    def activity(self, name: str) -> AbstractContextManager[Activity]:
+        return nullcontext(_NoDownload())
+
+    async def install(self, name: str, environment: Environment) -> Tree:
+        if not (tree := self._embedded.installed(environment)):
+            self._note("runs", f"{name} is not installed")
+            raise _UnknownError
+        self._note("cached")
+        return tree
+
+    async def run(self, step: Step) -> Result:
+        if tree := self._embedded.result_of(self._embedded.key_of(step)):
+            given = (self._embedded.fingerprints(each) for each in step.mounts.values())
+            hashes = {value for each in given if isinstance(each, dict) for value in each.values()}
+            if not (stages := [self._doubtful[each] for each in hashes & self._doubtful.keys()]):
+                self._note("cached")
+                return await self._result(tree)
+            self._note("depends", max(stages, key=STAGES.index))
+        else:
+            changes = await self._history.changes(step)
+            cause = "it has no result yet" if changes is None else "its result is not in the cache"
+            self._note("runs", f"changed: {', '.join(changes)}" if changes else cause)
+            if not (tree := self._history.last_result(step)):
+                raise _UnknownError
+        if isinstance(files := self._embedded.fingerprints(tree), dict):
+            self._doubtful |= dict.fromkeys(files.values(), self.current_stage)
+        return await self._result(tree)
+
+    def _note(self, outcome: str, reason: str = "") -> None:
+        new = Forecast.model_validate(
+            {"stage": self.current_stage, "outcome": outcome, "reason": reason}
+        )
+        old = self.forecasts.setdefault(new.stage, new)
+        self.forecasts[new.stage] = max(old, new, key=lambda each: _ORDER.index(each.outcome))
+
+
+async def with_forecasts(engine: Engine, plan: Plan) -> Plan:
+    """Return the plan with a forecast for each target that this engine has the cache of."""
+    if not isinstance(engine, EmbeddedEngine):
+        return plan
+    siblings: dict[tuple[str, str], dict[str, Sequence[Wheel]] | None] = {}
+    every = []
+    for target in plan.targets:
+        job, earlier = (
+            _Rehearsal(engine, History(engine, plan, target)),
+            siblings.get(target.job, {}),
+        )
+        siblings[target.job] = None
+        if earlier is not None and can_build(target.platform, engine):
+            job.siblings = earlier
+            with suppress(_UnknownError):
+                wheels = await build_target(job, plan, target)
+                if all(each.outcome == "cached" for each in job.forecasts.values()):
+                    siblings[target.job] = {
+                        **earlier,
+                        **known_as(target.package, target.suffix, wheels),
+                    }
+        every.append(_completed(job.forecasts, plan, target))
+    return plan.model_copy(update={"forecasts": tuple(every)})
+
+
+def _completed(known: dict[str, Forecast], plan: Plan, target: Target) -> tuple[Forecast, ...]:
+    """Add the stages that were not reached."""
+    if not known:
+        return ()
+    config = plan.part(target).config
+    has = {"sdist": config.sdist or config.from_sdist, "configure": target.ggml}
+    has |= {"deps": target.ggml or bool(config.deps.command)}
+    last = list(known)[-1]
+    return tuple(
+        known.get(stage) or Forecast(stage=stage, outcome="depends", reason=last)
+        for stage in STAGES
+        if has.get(stage, True)
+    )
