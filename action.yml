@@ -3,10 +3,10 @@ description: Build, repair, check and smoke-test Python wheels with GPU code, on
 
 inputs:
   backend:
-    description: cuda, rocm, sycl, vulkan, cpu or all, as for --backend. By default, the config's.
+    description: cuda, rocm, sycl, vulkan, metal, cpu or all, as for --backend. By default, the config's.
     default: ""
   platform:
-    description: linux or windows, as for --platform. By default, the config's.
+    description: Such as linux, windows or macos-arm64, as for --platform. By default, the config's.
     default: ""
   source:
     description: A folder, an sdist, name==version, or a git URL@ref. By default, the checkout.
@@ -15,8 +15,8 @@ inputs:
     description: More options of `gpuwheel build`. Quotes keep words together, and no shell reads them.
     default: ""
   engine:
-    description: local, host or dagger.
-    default: local
+    description: local, host or dagger. By default, local on Linux and host elsewhere.
+    default: ""
   output:
     description: The folder for the wheels and their records.
     default: dist
@@ -48,6 +48,7 @@ runs:
       shell: bash
       env:
         BACKEND: ${{ inputs.backend }}
+        ENGINE: ${{ inputs.engine }}
         REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}
       run: |
         export UV_TOOL_DIR="$RUNNER_TEMP/gpuwheel/tool" UV_TOOL_BIN_DIR="$RUNNER_TEMP/gpuwheel/bin"
@@ -55,11 +56,17 @@ runs:
         echo "$UV_TOOL_BIN_DIR" >>"$GITHUB_PATH"
         # Neither a cache's key nor an artifact's name may hold every character.
         label=$(printf %s "${BACKEND:-config}" | tr -c 'A-Za-z0-9.+' _)
-        digest=$(printf %s "$REST" | sha256sum | cut -c1-8)
+        digest=$(printf %s "$REST" | git hash-object --stdin | cut -c1-8)
         echo "name=gpuwheel-$label-$RUNNER_OS-$RUNNER_ARCH-$digest" >>"$GITHUB_OUTPUT"
+        [ "$RUNNER_OS" = Linux ] && usual=local || usual=host
+        echo "engine=${ENGINE:-$usual}" >>"$GITHUB_OUTPUT"
+        # MSVC takes no path longer than 260 characters.
+        if [ "$RUNNER_OS" = Windows ] && [ -z "${GPUWHEEL_CACHE_DIR:-}" ]; then
+          echo "GPUWHEEL_CACHE_DIR=$RUNNER_TEMP/gw" >>"$GITHUB_ENV"
+        fi
 
     - name: Allow the sandbox
-      if: inputs.build == 'true' && inputs.engine == 'local'
+      if: inputs.build == 'true' && steps.setup.outputs.engine == 'local'
       shell: bash
       run: |
         setting=kernel.apparmor_restrict_unprivileged_userns
@@ -79,7 +86,7 @@ runs:
       if: inputs.build == 'true' && inputs.cache-size != '0'
       shell: bash
       env:
-        ENGINE: ${{ inputs.engine }}
+        ENGINE: ${{ steps.setup.outputs.engine }}
       run: |
         # A damaged cache costs time, and must not cost the build.
         gpuwheel cache import "$RUNNER_TEMP/gpuwheel-cache.zip" --if-present --engine="$ENGINE" || true
@@ -93,13 +100,14 @@ runs:
         ARGS: ${{ inputs.args }}
         BACKEND: ${{ inputs.backend }}
         DEADLINE: ${{ inputs.deadline }}
-        ENGINE: ${{ inputs.engine }}
+        ENGINE: ${{ steps.setup.outputs.engine }}
         OUTPUT: ${{ inputs.output }}
         PLATFORM: ${{ inputs.platform }}
         SOURCE: ${{ inputs.source }}
       run: |
         xargs -r printf '%s\0' <<<"$ARGS" >"$RUNNER_TEMP/gpuwheel/args"
-        mapfile -d '' more <"$RUNNER_TEMP/gpuwheel/args"
+        more=() # A Mac's bash has no mapfile.
+        while IFS= read -r -d '' word; do more+=("$word"); done <"$RUNNER_TEMP/gpuwheel/args"
         exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} ${PLATFORM:+"--platform=$PLATFORM"} \
           ${DEADLINE:+"--deadline=$DEADLINE"} --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
 
@@ -108,7 +116,7 @@ runs:
       if: always() && steps.build.outcome != 'skipped' && inputs.cache-size != '0'
       shell: bash
       env:
-        ENGINE: ${{ inputs.engine }}
+        ENGINE: ${{ steps.setup.outputs.engine }}
         SIZE: ${{ inputs.cache-size }}
       run: gpuwheel cache export "$RUNNER_TEMP/gpuwheel-cache.zip" --max-size="$SIZE" --engine="$ENGINE"
 

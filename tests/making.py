@@ -3,13 +3,16 @@
 import hashlib
 import io
 import json
+import shutil
 import tarfile
 import zipfile
 
 from packaging.tags import parse_tag
 
 from gpuwheel.checks.wheel import record_hash
+from gpuwheel.engines.downloads import Downloads
 from gpuwheel.engines.protocol import Monitor
+from gpuwheel.engines.store import Store
 from gpuwheel.engines.values import Environment, Package, Step, literal
 from gpuwheel.locks import load_lock
 from gpuwheel.platforms import find_platform
@@ -125,6 +128,15 @@ def write_package(mirror, content):
     """Write a conda package that holds the file `data` into a mirror's folder."""
     version = str(int.from_bytes(hashlib.sha256(content).digest()[:6]))
     return _write_package(mirror, "noarch", "demo", version, {"data": content})
+
+
+def write_header_package(cache, text):
+    """Return a conda package with `include/locked.h`, which is put among a cache's downloads."""
+    version = str(int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]))
+    package = _write_package(cache, "noarch", "demo", version, {"include/locked.h": text.encode()})
+    (path := Downloads(Store(cache))._path(package)).parent.mkdir(exist_ok=True)
+    shutil.move(cache / package.channel / package.name, path)
+    return package
 
 
 def write_channel(mirror, subdir, packages):

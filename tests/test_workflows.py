@@ -35,7 +35,7 @@ async def test_actionlint_finds_nothing(engine, tmp_path):
     for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
     # actionlint knows the inputs of an action in the same repository, but lints only a job's steps.
-    texts = [text.replace("OWNER/gpuwheel@main", "./action") for text in texts]
+    texts = [re.sub(r"(?m)OWNER/gpuwheel@main|\./$", "./action", text) for text in texts]
     inputs = {name: each | {"type": "string"} for name, each in ACTION["inputs"].items()}
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
     texts.append(yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}))
@@ -109,7 +109,8 @@ def run_action(action, workspace, temp, saved, cache, **given):
         if step.get("id") == "setup":
             assert not failed, log
             env["PATH"] = f"{files['GITHUB_PATH'].read_text().strip()}:{env['PATH']}"
-            known["steps.setup.outputs.name"] = files["GITHUB_OUTPUT"].read_text()[5:].strip()
+            outputs = (line.split("=") for line in files["GITHUB_OUTPUT"].read_text().split())
+            known |= {f"steps.setup.outputs.{name}": value for name, value in outputs}
     return not failed, log, files["GITHUB_STEP_SUMMARY"].read_text()
 
 

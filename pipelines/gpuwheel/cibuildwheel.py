@@ -23,7 +23,7 @@ _REASONS = {
     r"before-test": "use smoke.requires and smoke.downloads",
     r"environment-pass": "a build gets none of the caller's variables; set them in `environment`",
     r"macos|windows|ios|android|pyodide.*|musllinux-.*|archs|xbuild-.*": (
-        "gpuwheel builds for Linux on x86-64 with glibc, and with `platforms` for Windows"
+        "a first config is for Linux on x86-64 with glibc, and `platforms` adds the others"
     ),
     r"overrides": "write a `when` table for each backend that needs other values",
     r"manylinux-.*-image|container-engine|dependency-versions": "the toolchain comes from locks",

@@ -78,8 +78,9 @@ def test_a_release_gets_wheels_sdists_checksums_and_notes_and_the_index_links_to
     )
 
     github.requests.clear()
-    again = json.loads(cli.run(*arguments, "--json", **github.env).stdout)
-    assert ({each["action"] for each in again["files"]}, github.changes) == ({"present"}, [])
+    for more in ((), ("--replace", "--dry-run")):
+        again = json.loads(cli.run(*arguments, *more, "--json", **github.env).stdout)
+        assert ({each["action"] for each in again["files"]}, github.changes) == ({"present"}, [])
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,9 @@ Backends = Annotated[
 Backend = Annotated[
     str | None, Doc("Such as cuda, cuda12.6, rocm, sycl, vulkan or cpu. Default: the config's.")
 ]
-Platforms = Annotated[list[str] | None, Doc("linux or windows, or both. Default: the config's.")]
+Platforms = Annotated[
+    list[str] | None, Doc("Any of linux, linux-aarch64 and windows. Default: the config's.")
+]
 Arch = Annotated[
     list[str] | None, Doc("The GPU architectures, such as 8.6,12.0+PTX. Default: current cards.")
 ]

@@ -69,10 +69,11 @@ def _front(catalogue: Catalogue) -> str:
     projects = _grouped(catalogue.wheels, lambda each: each.project)
     everything = sorted(catalogue.wheels, key=lambda each: each.version, reverse=True)
     builds = [
-        _build(system, [each for each in wheels if system in each.systems or not each.systems])
-        | {"commands": commands(wheels[0], catalogue.wheels, catalogue.url or _HERE)}
+        _build(system, own)
+        | {"commands": commands(own[0], catalogue.wheels, catalogue.url or _HERE)}
         for wheels in _grouped(everything, lambda w: (w.project, w.version, w.backend)).values()
         for system in sorted({name for each in wheels for name in each.systems}) or ["any"]
+        if (own := [each for each in wheels if system in each.systems or not each.systems])
     ]
     script, style = ((_FOLDER / name).read_text("utf-8") for name in ("front.js", "front.css"))
     vendors = {

@@ -100,8 +100,8 @@ async def publish(
                     "Publish the release first, or leave the index for later.",
                 )
             on_server = await server.plan(files) if server else []
-            expected = "https://release.invalid/" if plans else None
-            indexed = await indexes.update([(w, listing(w, expected)) for w in wheels], dry=True)
+            expected = [_as_expected(w, plan) for plan in plans for w in plan.wheels]
+            indexed = await indexes.update(expected or [(w, listing(w)) for w in wheels], dry=True)
             done = [each for plan in plans for each in plan.results(github.repository)] + on_server
             if dry_run:
                 return Publication(files=(*done, *indexed), dry_run=True)
@@ -155,6 +155,13 @@ def _linked(template: str | None, wheel: BuiltWheel) -> str | None:
         return template and f"{public_url(fill(template, wheel)).rstrip('/')}/{quote(wheel.name)}"
     except ValueError as error:
         raise UsageError(f"In --link: {error}.", "Give the folder that has the wheels.") from None
+
+
+def _as_expected(wheel: BuiltWheel, plan: releases.ReleasePlan) -> Addition:
+    """An asset has an address only once it has been uploaded."""
+    if wheel.name in plan.present:
+        return _as_released(wheel, plan.present)
+    return wheel, listing(wheel, "https://release.invalid/")
 
 
 def _as_released(wheel: BuiltWheel, assets: Mapping[str, Asset]) -> Addition:

@@ -45,6 +45,8 @@ class ReleasePlan:
     release: Release | None
     wheels: list[BuiltWheel]
     uploads: list[Upload] = field(default_factory=list)
+    #: The release's assets, by the names of the files that they are.
+    present: dict[str, Asset] = field(default_factory=dict)
 
     @property
     def stays_draft(self) -> bool:
@@ -84,7 +86,7 @@ async def plan_releases(
         plans.append(plan := ReleasePlan(release.tag_name if release else tag, release, own))
         assets = await github.assets(release) if release else []
         whole = {each.given_name: each for each in assets if each.state == "uploaded"}
-        where = f"The release {plan.tag}"
+        plan.present, where = whole, f"The release {plan.tag}"
         for file in (*own, *(s for s in sdists if _belongs(s, own, wheels))):
             if any(each.name == file.name for each in plan.uploads):
                 raise UsageError(

@@ -1,0 +1,118 @@
+"""After any edit, a build from the cache gives the same bytes as a build from nothing."""
+
+import os
+import random
+
+import pytest
+
+from driving import write_files
+from gpuwheel import Config, Reporter
+from gpuwheel.engines import open_engine
+from gpuwheel.locks import load_lock
+from gpuwheel.partial import product
+from gpuwheel.planning import make_plan
+from gpuwheel.settings import find_settings
+from making import write_header_package
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.24)
+project(edited C)
+find_package(Vulkan REQUIRED COMPONENTS glslc)
+add_custom_command(OUTPUT shader.inc COMMAND Vulkan::glslc -mfmt=c -o shader.inc /src/shader.comp)
+file(GLOB sources *.c)
+add_library(edited SHARED ${sources} shader.inc)
+target_include_directories(edited PRIVATE ${PROJECT_BINARY_DIR} $ENV{VULKAN_SDK}/include)
+target_compile_definitions(edited PRIVATE OPTION=${OPTION} VARIABLE=$ENV{VARIABLE})
+install(TARGETS edited DESTINATION edited)
+"""
+PYPROJECT = """
+build-system = {requires = ["scikit-build-core>=0.10"], build-backend = "scikit_build_core.build"}
+project = {name = "edited", version = "1"}
+"""
+MAIN = """
+#include <locked.h>
+#include "own.h"
+int values[] = {%d, OWN, LOCKED, OPTION, VARIABLE};
+unsigned shader[] =
+#include "shader.inc"
+;
+"""
+SHADER = """#version 450
+#extension GL_GOOGLE_include_directive : require
+#include "own.glsl"
+layout(local_size_x = WIDTH) in;
+void main() {}
+"""
+KINDS = ("source", "header", "shader", "option", "lock", "environment", "mode", "deletion")
+
+
+class Project:
+    """Each kind of edit changes its wheel, and keeps every file's size and time."""
+
+    def __init__(self, folder, cache):
+        self.folder, self.cache, self.numbers = folder, cache, dict.fromkeys(KINDS, 10)
+        self.write()
+
+    def edit(self, kind, choose):
+        # Few values, so that a build often returns to a state that the cache has seen.
+        others = {10, 11} if kind in {"mode", "deletion"} else {10, 11, 12}
+        self.numbers[kind] = choose(sorted(others - {self.numbers[kind]}))
+        self.write()
+
+    def write(self):
+        numbers, lock = self.numbers, load_lock("vulkan", "linux-64")
+        header = write_header_package(self.cache, f"#define LOCKED {numbers['lock']}\n")
+        sdk = {"sdk": (*lock.environments["sdk"], header)}
+        files = {
+            "CMakeLists.txt": CMAKE,
+            "pyproject.toml": PYPROJECT,
+            "main.c": MAIN % numbers["source"],
+            "own.h": f"#define OWN {numbers['header']}\n",
+            "shader.comp": SHADER,
+            "own.glsl": f"#define WIDTH {numbers['shader']}\n",
+            "optional.c": "int optional = 1;",
+            "edited/__init__.py": "",
+            "edited/tool.sh": "",
+            "gpuwheel-locks/vulkan.linux-64.lock.json": lock.model_copy(
+                update={"environments": sdk}
+            ).text(),
+        }
+        for name, text in files.items():
+            if not (path := self.folder / name).exists() or path.read_text() != text:
+                write_files(self.folder, {name: text})
+                os.utime(path, (1e9, 1e9))
+        (self.folder / "edited/tool.sh").chmod(0o755 if numbers["mode"] == 11 else 0o644)
+        if numbers["deletion"] == 11:
+            (self.folder / "optional.c").unlink()
+
+    async def wheel(self, cache):
+        options = Config(
+            backends="vulkan",
+            define={"OPTION": self.numbers["option"]},
+            environment={"VARIABLE": str(self.numbers["environment"])},
+        )
+        settings = find_settings(str(self.folder), None, self.folder)
+        async with open_engine("local", cache) as engine:
+            plan = await make_plan(engine, settings, options, cache=cache, output=cache)
+            tree = await product(engine, plan, "repair", cache / "logs", Reporter())
+            (name,) = await engine.paths(tree)
+            return await engine.read(tree, name)
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(
+    ("seed", "more"), [(1, 0), pytest.param(2, 16, marks=pytest.mark.slow)], ids=["each", "many"]
+)
+async def test_a_cached_build_equals_a_cold_one(
+    cache, cold_cache, tmp_path, monkeypatch, seed, more
+):
+    # The hashes of files that were written a moment ago would otherwise never be remembered.
+    monkeypatch.setattr("gpuwheel.engines.stamps._SETTLED", 0)
+    chance, project = random.Random(seed), Project(tmp_path / "project", cache)
+    last = await project.wheel(cache)
+    for kind in (*chance.sample(KINDS, len(KINDS)), *chance.choices(KINDS, k=more)):
+        project.edit(kind, chance.choice)
+        cached = await project.wheel(cache)
+        assert cached != last, kind
+        assert cached == await project.wheel(cold_cache()), kind
+        last = cached
