@@ -30,6 +30,13 @@ if [ -n "${GPUWHEEL_MOUNT_LAUNCHER:-}" ]; then
     # Behind ccache, sccache keeps each architecture's code, for when the list of them changes.
     export CCACHE_PREFIX="$GPUWHEEL_MOUNT_LAUNCHER/bin/sccache" SCCACHE_DIR="$CCACHE_DIR/sccache" \
         SCCACHE_CACHE_SIZE=5G SCCACHE_SERVER_UDS="$TMPDIR/s" SCCACHE_IDLE_TIMEOUT=0
+    # A server that a compile started would keep ccache's pipes open for ever.
+    if mkdir "$TMPDIR/sccache.starting" 2>/dev/null; then
+        "$CCACHE_PREFIX" --start-server </dev/null >/dev/null 2>&1 || true
+        : >"$TMPDIR/sccache.started"
+    fi
+    until [ -e "$TMPDIR/sccache.started" ]; do sleep 0.05; done
+    [ -S "$SCCACHE_SERVER_UDS" ] || unset CCACHE_PREFIX
 fi
 # ccache hashes the host compiler, so it is given the real one.
 exec ccache "$nvcc" ${host:+"$host"} \
