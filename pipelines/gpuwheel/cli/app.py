@@ -1,6 +1,7 @@
 """The commands, and the one place where errors become messages and exit codes."""
 
 import functools
+import gc
 import io
 import json
 import signal
@@ -457,6 +458,7 @@ app.command(caches.app)
 
 def main() -> NoReturn:
     """Run the command line."""
+    gc.freeze()  # Else the collector would go through all that is imported, now and at the exit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:

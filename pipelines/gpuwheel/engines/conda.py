@@ -1,5 +1,6 @@
 """Installs downloaded packages into a folder."""
 
+import functools
 import json
 import shutil
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ import rattler
 from anyio.to_thread import run_sync
 from rattler.exceptions import InstallerError
 
+from gpuwheel.engines.bytecode import settle_bytecode
 from gpuwheel.engines.foreign import is_foreign, unpack
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import EngineError
@@ -45,6 +47,8 @@ async def install_packages(
             shutil.copytree(texts, folder / "conda-meta/licenses" / installed["name"])
     for package in filter(is_foreign, archives):
         await run_sync(unpack, package, archives[package], folder)
+    runs_here = subdir == str(kind.current())
+    await run_sync(functools.partial(settle_bytecode, folder, runs_here=runs_here))
 
 
 def _record(package: Package, path: Path) -> rattler.RepoDataRecord:

@@ -48,13 +48,12 @@ class Store:
 
     def blob(self, entry: Entry) -> Path:
         """Return the file that holds an entry. Links to it share its mode, so modes get a name."""
-        suffix = "x" if entry.kind == "script" else ""
-        return Path(f"{self._blobs}/{entry.value[:2]}/{entry.value}{suffix}")
+        return Path(self._blob(entry))
 
     def has(self, entry: Entry) -> bool:
         """Tell whether an entry's content is here. A crash of the machine can truncate it."""
         try:
-            return entry.kind == "link" or self.blob(entry).stat().st_size == entry.size
+            return entry.kind == "link" or os.stat(self._blob(entry)).st_size == entry.size  # noqa: PTH116
         except FileNotFoundError:
             return False
 
@@ -140,6 +139,10 @@ class Store:
         if (manifest := self.recall_manifest(key)) is None:
             self.remember(key, manifest := make())
         return manifest
+
+    def _blob(self, entry: Entry) -> str:
+        # Text, since making a Path takes longer than the system call that it is for.
+        return f"{self._blobs}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'script')}"
 
     def _copy(self, entry: Entry, destination: Path) -> None:
         shutil.copyfile(self.blob(entry), destination)

@@ -90,10 +90,9 @@ class StoredTrees:
 
     async def search(self, tree: Tree, regex: str) -> dict[str, list[str]]:
         manifest = await self._manifest(tree)
-        pattern = re.compile(regex, re.MULTILINE)
 
         def scan() -> dict[str, list[str]]:
-            found = {}
+            found, pattern = {}, re.compile(regex, re.MULTILINE)
             for path, entry in sorted(manifest.items()):
                 if entry.kind != "link":
                     text = self.store.blob(entry).read_text("utf-8", "replace")

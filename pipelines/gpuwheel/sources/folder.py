@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,44 +36,54 @@ def list_files(root: Path, output: Path) -> list[str]:
     files: list[str] = []
     # At the top, an archive is more likely the project's own than an sdist of ours.
     left = _LEFT_BY_BUILDS if output == root else (*_LEFT_BY_BUILDS, ".tar.gz")
-    for path in _files(root, listed if in_git else None, root / "dist", depth=0):
-        if (path.parent == output and path.name.endswith(left)) or path.name == CACHE_ARCHIVE:
+    outputs = Path(os.path.relpath(output, root)).as_posix() if output.drive == root.drive else None
+    for path in _files(f"{root}/", "", listed if in_git else None):
+        folder, _, name = path.rpartition("/")
+        if ((folder or ".") == outputs and name.endswith(left)) or name == CACHE_ARCHIVE:
             continue
-        files.append(path.relative_to(root).as_posix())
+        files.append(path)
         if len(files) > MAX_FILES:
             raise UsageError(
                 f"{root} holds more than {MAX_FILES:,} files.",
                 "Let git ignore the ones that the build does not need.",
             )
-        if path.name == ".gitmodules":
-            _require_submodules(path, root)
+        if name == ".gitmodules":
+            _require_submodules(root / path, root)
     return files
 
 
-def _files(folder: Path, names: list[str] | None, left_out: Path, depth: int) -> Iterator[Path]:
-    if depth > MAX_DEPTH:
-        raise UsageError(f"{folder} is more than {MAX_DEPTH} folders deep.", "Remove or ignore it.")
-    skipped: dict[Path, bool] = {folder: False}
+def _files(root: str, start: str, names: list[str] | None) -> Iterator[str]:
+    """Yield the files of `start`. A folder is empty or ends in `/`: text is faster than Path."""
+    if start.count("/") > MAX_DEPTH:
+        message = f"{root}{start[:-1]} is more than {MAX_DEPTH} folders deep."
+        raise UsageError(message, "Remove or ignore it.")
+    skipped = {start[:-1]: False}
 
-    def is_skipped(parent: Path) -> bool:
-        if parent not in skipped:
-            skipped[parent] = (
-                is_skipped(parent.parent)
-                or parent == left_out
-                or parent.name in _LITTER
-                or any((parent / marker).exists() for marker in _MARKERS)
+    def is_skipped(folder: str) -> bool:
+        if folder not in skipped:
+            parent, _, name = folder.rpartition("/")
+            skipped[folder] = (
+                is_skipped(parent)
+                or folder == "dist"
+                or name in _LITTER
+                or any(os.access(f"{root}{folder}/{marker}", os.F_OK) for marker in _MARKERS)
             )
-        return skipped[parent]
+        return skipped[folder]
 
-    for path in folder.iterdir() if names is None else map(folder.joinpath, names):
-        if path.name in _LITTER or is_skipped(path.parent):
+    for each in os.listdir(root + start) if names is None else names:  # noqa: PTH208
+        parent, _, name = (path := start + each.removesuffix("/")).rpartition("/")
+        if name in _LITTER or is_skipped(parent):
             continue
-        if path.is_symlink() or path.is_file():
+        try:
+            mode = os.lstat(root + path).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # git lists a file that has been deleted.
+        if stat.S_ISLNK(mode) or stat.S_ISREG(mode):
             yield path
-        elif path.is_dir() and not is_skipped(path):
+        elif stat.S_ISDIR(mode) and not is_skipped(path):
             # git lists a submodule, or any other repository inside its own, as one entry.
-            inner = _git_files(path) if (path / ".git").exists() and names is not None else None
-            yield from _files(path, inner, left_out, depth + 1)
+            is_inner = names is not None and Path(root, path, ".git").exists()
+            yield from _files(root, f"{path}/", _git_files(Path(root, path)) if is_inner else None)
 
 
 def _git_files(folder: Path) -> list[str] | None:
