@@ -39,8 +39,13 @@ def main(request: Request) -> None:
     left_out = {name for name in imported if is_left_out(name, globs, required)}
     theirs, folders = _provide_runtimes(wheel, request, imported - left_out)
     names = _matching(sources, [each for each in request["include"] if each not in placed])
+    # With --analyze-existing, delvewheel patches a DLL twice if another needs it, and fails. It
+    # starts from extension modules anyway, so those that nothing needs pass for such.
+    for path in find_binaries(wheel.folder):
+        if path.suffix == ".dll" and path.name.lower() not in imported:
+            path.rename(f"{path}.pyd")
     run(
-        *(sys.executable, "-m", "delvewheel", "repair", "--analyze-existing", "--ignore-existing"),
+        *(sys.executable, "-m", "delvewheel", "repair", "--ignore-existing"),
         *("--with-mangle", "--wheel-dir", work / "delved"),
         *["--strip"] * _binutils().is_dir(),
         *(f"--add-path={folder}" for folder in sources),
@@ -51,6 +56,8 @@ def main(request: Request) -> None:
     )
     (delved,) = (work / "delved").glob("*.whl")
     wheel = UnpackedWheel(delved, work / "repaired")
+    for path in list(wheel.folder.rglob("*.dll.pyd")):
+        path.rename(path.with_suffix(""))
     # It has the command line, with this machine's paths.
     (wheel.dist_info / "DELVEWHEEL").unlink(missing_ok=True)
     added = {re.sub(r"-[0-9a-f]{32}", "", e.name).lower() for e in wheel.folder.glob("*.libs/*")}
