@@ -1,6 +1,5 @@
 """The folder that receives wheels and records."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from gpuwheel.engines.store import temporary_file, write_atomically
+from gpuwheel.engines.store import entry_of, temporary_file, write_atomically
 from gpuwheel.errors import UsageError
 from gpuwheel.network import redact
 from gpuwheel.record import BuildRecord, SmokeResult, WheelRecord
@@ -86,8 +85,7 @@ def record_file_of(wheel: Path) -> Path:
     """Return the build record beside a wheel that lists its very bytes."""
     if not wheel.is_file():
         raise UsageError(f"The wheel {wheel} is no file.", "Give a .whl file.")
-    with wheel.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = entry_of(wheel.resolve()).value
     for path in sorted(wheel.parent.glob("*.record.json")):
         record = read_record(path)
         if record.status == "passed" and any(each.sha256 == sha256 for each in record.wheels):

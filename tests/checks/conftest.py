@@ -54,11 +54,13 @@ def dll(engine):
 
 @pytest.fixture
 def dylib(engine):
-    async def compiled(flags="", target="arm64-apple-macos12", beside=None):
+    async def compiled(
+        flags="", target="arm64-apple-macos12", beside=None, code="int f() { return 1; }"
+    ):
         clang = (
             f"clang --target={target} -nostdlib -dynamiclib -fuse-ld=lld {flags} -x c code -o out"
         )
-        return await compile_with(engine, "rocm6.4", clang, "int f() { return 1; }", beside)
+        return await compile_with(engine, "rocm6.4", clang, code, beside)
 
     return compiled
 

@@ -137,6 +137,13 @@ async def test_macos_version_and_signature(dylib, faults):
     assert faults({"a.so": await dylib("-Wl,-no_adhoc_codesign")}, MAC) == ["error unsigned-binary"]
 
 
+async def test_a_metal_wheel_has_to_ask_the_driver_for_kernels(dylib, faults):
+    asked = {"backends": [{"backend": "metal", "architectures": [], "runtimes": []}]}
+    selector = await dylib(code='const char *f() { return "newLibraryWithSource:options:error:"; }')
+    assert faults({"a.so": selector}, MAC, asked=asked) == []
+    assert faults({"a.so": await dylib()}, MAC, asked=asked) == ["error no-device-code"]
+
+
 async def test_executable_stack(elf, faults):
     assert faults({LIB: await elf("-Wl,-z,execstack")}) == ["warning executable-stack"]
 

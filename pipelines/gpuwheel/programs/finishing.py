@@ -24,6 +24,17 @@ def prefix_files(root: Path) -> set[Path]:
     return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
 
 
+def set_prefix_aside(root: Path, request: Request, binaries: Collection[Path]) -> Path:
+    """Move those files into a folder, from which a repair tool can take any that is needed."""
+    (folder := mount("build") / "prefix").mkdir()
+    stray = prefix_files(root) if request["ggml_owner"] else set()
+    # Else the package opens the libraries right there.
+    if not stray.issuperset(binaries):
+        for path in sorted(stray):
+            path.replace(folder / path.name)
+    return folder
+
+
 def finish(
     wheel: UnpackedWheel,
     request: Request,

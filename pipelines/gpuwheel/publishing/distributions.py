@@ -1,6 +1,5 @@
 """Finds the wheels and sdists that a user names, and reads each with its build record."""
 
-import hashlib
 import re
 import zipfile
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from gpuwheel.checks.profile import Profile, profile
 from gpuwheel.checks.rule import Subject
 from gpuwheel.checks.wheel import Wheel, read_wheel
 from gpuwheel.config import Config
+from gpuwheel.engines.store import entry_of
 from gpuwheel.errors import UsageError
 from gpuwheel.locks import shipped_locks
 from gpuwheel.output import read_record
@@ -171,5 +171,4 @@ def _choices(
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return entry_of(path.resolve()).value

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpuwheel.checks.libraries import is_left_out, may_provide
 from gpuwheel.platforms.macos.libraries import find_binaries, keep_one_copy, name_of, relink, seal
 from gpuwheel.programs.additions import add_libraries
-from gpuwheel.programs.finishing import finish, prefix_files
+from gpuwheel.programs.finishing import finish, set_prefix_aside
 from gpuwheel.programs.repair import Request
 from gpuwheel.programs.step import fail, mount, mounted, read_request, run
 from gpuwheel.programs.unpacked import UnpackedWheel
@@ -19,7 +19,8 @@ def main(request: Request) -> None:
     """Leave the repaired wheel in `out/wheel`, and report its facts."""
     work, tag, (built,) = mount("build"), request["tag"], mount("wheel").glob("*.whl")
     wheel = UnpackedWheel(built, work / "built")
-    sources = [_set_prefix_aside(wheel.folder, work / "prefix", request), *_folders(request)]
+    prefix = set_prefix_aside(wheel.folder, request, find_binaries(wheel.folder))
+    sources = [prefix, *_folders(request)]
     wheel.drop_development_files(request["keep"])
     usual = f"{built.name.partition('-')[0]}.libs"
     folders = {pattern: folder or usual for pattern, folder in request["include"].items()}
@@ -67,16 +68,6 @@ def _folders(request: Request) -> list[Path]:
     own = sorted({path.parent for top in mounted("src") for path in top.rglob("*.dylib")})
     sdks = [mount(name) / each for name, folders in request["sdks"].items() for each in folders]
     return [each for each in (*own, *sdks) if each.is_dir()]
-
-
-def _set_prefix_aside(root: Path, folder: Path, request: Request) -> Path:
-    """Move what a vendored project has installed beside the package to where delocate looks."""
-    folder.mkdir()
-    stray = prefix_files(root) if request["ggml_owner"] else set()
-    if not stray.issuperset(find_binaries(root)):
-        for path in sorted(stray):
-            path.replace(folder / path.name)
-    return folder
 
 
 def _add_plugins(root: Path) -> None:

@@ -13,7 +13,7 @@ from gpuwheel.checks.libraries import is_left_out, may_provide
 from gpuwheel.platforms.windows.binaries import find_binaries, imports, is_pe
 from gpuwheel.platforms.windows.search import lead_to
 from gpuwheel.programs.additions import add_libraries
-from gpuwheel.programs.finishing import finish, prefix_files
+from gpuwheel.programs.finishing import finish, set_prefix_aside
 from gpuwheel.programs.repair import Request
 from gpuwheel.programs.step import activate, fail, mount, mounted, read_request, run
 from gpuwheel.programs.unpacked import UnpackedWheel
@@ -26,7 +26,8 @@ def main(request: Request) -> None:
     """Leave the repaired wheel in `out/wheel`, and report its facts."""
     work, (built,) = mount("build"), mount("wheel").glob("*.whl")
     wheel = UnpackedWheel(built, work / "built")
-    sources = [_set_prefix_aside(wheel.folder, work / "prefix", request), *_folders(request)]
+    prefix = set_prefix_aside(wheel.folder, request, find_binaries(wheel.folder))
+    sources = [prefix, *_folders(request)]
     wheel.drop_development_files(request["keep"])
     placed = {pattern: folder for pattern, folder in request["include"].items() if folder}
     bundled = list(add_libraries(wheel.folder, placed, sources).values())
@@ -99,16 +100,6 @@ def _provide_runtimes(
         else:
             folders.append("$CUDA_PATH/bin")  # NVIDIA's installer sets it.
     return theirs, list(dict.fromkeys(folders))
-
-
-def _set_prefix_aside(root: Path, folder: Path, request: Request) -> Path:
-    """Move what a vendored project has installed beside the package to where delvewheel looks."""
-    folder.mkdir()
-    stray = prefix_files(root) if request["ggml_owner"] else set()
-    if not stray.issuperset(find_binaries(root)):
-        for path in sorted(stray):
-            path.replace(folder / path.name)
-    return folder
 
 
 def _arrange(root: Path) -> None:
