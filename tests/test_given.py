@@ -29,7 +29,7 @@ def test_the_smoke_command_comes_from_the_record_or_the_project(cli, saxpy):
     ("name", "arguments", "message"),
     [
         ("demo-1.0-py3-none-manylinux_2_28_x86_64.whl", (), "names no backend"),
-        ("demo-1.0-py3-none-macosx_11_0_arm64.whl", ("-b", "cpu"), "is not for linux-x86_64"),
+        ("demo-1.0-py3-none-macosx_11_0_arm64.whl", ("-b", "cpu"), "need an engine on macos-arm64"),
         ("demo-1.0-cp39-cp39-linux_x86_64.whl", ("-b", "cpu"), "cannot be installed on Python"),
         ("demo.zip", (), "is not a wheel"),
     ],

@@ -36,7 +36,7 @@ def test_a_version_is_read_however_it_is_written(typed):
     [
         (["cuda", "cuda12", "cuda12.9"], ["cuda12.9"]),
         (["cuda13; HIP, rocm7"], ["cuda13.2", "rocm6.4", "rocm7.2"]),
-        (["All", "cpu"], ["cpu", "cuda12.9", "rocm6.4", "sycl2025.3", "vulkan"]),
+        (["All", "cpu"], ["cpu", "cuda12.9", "metal", "rocm6.4", "sycl2025.3", "vulkan"]),
         (["vulkan + cuda+cpu,vulkan"], ["cuda12.9+vulkan", "vulkan"]),
     ],
 )
@@ -44,7 +44,7 @@ def test_each_word_is_one_wheel(typed, expected):
     assert wheels(*typed) == expected
 
 
-@pytest.mark.parametrize("typed", ["vulkan1.3", "cuda12.4+cuda13", "cuda+", "cuda12.x", "metal"])
+@pytest.mark.parametrize("typed", ["vulkan1.3", "cuda12.4+cuda13", "cuda+", "cuda12.x", "opencl"])
 def test_what_is_no_backend_is_refused(typed):
     with pytest.raises(UsageError):
         wheels(typed)

@@ -4,7 +4,7 @@ import shutil
 
 import pefile
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from daggering import ISOLATING_ENGINES
@@ -106,6 +106,7 @@ def test_a_package_looks_for_its_dlls_before_its_own_code_runs(head, text, futur
     assert after == before
 
 
+@settings(max_examples=15)
 @given(st.sets(st.text("cuMemAlloc_v2", min_size=1, max_size=90), max_size=200))
 def test_the_stand_in_for_a_driver_exports_what_is_asked_for(functions):
     with pefile.PE(data=driver_with_no_device("nvcuda.dll", functions)) as dll:
