@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from driving import processes_with, replace_in, wait_for, write_files
+from driving import REPOSITORY, processes_with, replace_in, wait_for, write_files
 from making import compile_for_windows, tagged_wheel, write_channel
 from wining import windows_cli
 
@@ -38,13 +38,16 @@ def windows(cache, tmp_path_factory):
 
 
 def test_it_builds_a_wheel_that_computes_and_then_finds_every_step_cached(windows, saxpy):
-    built = windows.build(saxpy, "-b", "cpu", *HOST)
+    # gcc is to name its DLLs as MSVC does.
+    names = f"Z:{REPOSITORY}/pipelines/gpuwheel/platforms/windows/names.cmake"
+    arguments = (saxpy, "-b", "cpu", "-D", f"CMAKE_USER_MAKE_RULES_OVERRIDE={names}", *HOST)
+    built = windows.build(*arguments)
     assert built.wheel.name == "saxpy-1.2.3+cpu-py3-none-win_amd64.whl"
     assert built.record["target"]["platform"] == "windows-x86_64-msvc"
     assert [each["result"] for each in built.record["wheels"][0]["smoke"]] == ["computed"] * 2
     assert any(name.startswith("saxpy.libs/libstdc++-6-") for name in built.names())
     assert b"\r" not in built.read("saxpy-1.2.3+cpu.dist-info/METADATA")
-    again = windows.build(saxpy, "-b", "cpu", *HOST)
+    again = windows.build(*arguments)
     assert all(stage["cached"] for stage in again.record["stages"])
 
 

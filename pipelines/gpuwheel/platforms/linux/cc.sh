@@ -4,7 +4,7 @@
 set -eu
 
 case ${0##*/} in
-aarch64-*) triple=aarch64-conda-linux-gnu libraries=$GPUWHEEL_MOUNT_TOOLCHAIN/$triple/lib ;;
+aarch64-*) triple=aarch64-conda-linux-gnu libraries=$(echo "$GPUWHEEL_MOUNT_TOOLCHAIN/lib/gcc/$triple"/*) ;;
 *) triple=x86_64-conda-linux-gnu libraries=$GPUWHEEL_MOUNT_TOOLCHAIN/lib ;;
 esac
 case $0 in

@@ -111,7 +111,7 @@ def _library_folders(request: Request) -> list[Path]:
     sdks = [mount(name) / each for name, folders in request["sdks"].items() for each in folders]
     image = _folders_of_image() if request["bundle_from_root"] else []
     if _is_foreign(request["tag"]):
-        return [*own, mount("toolchain") / f"{_machine(request['tag'])}-conda-linux-gnu/lib"]
+        return [*own, *mount("toolchain").glob(f"lib/gcc/{_machine(request['tag'])}-*/*")]
     return [*own, *sdks, mount("toolchain") / "lib", *image]
 
 
