@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from driving import Cli
-from making import write_wheel
+from gpuwheel import Reporter
+from gpuwheel.partial import check_alone
+from making import tagged_wheel, write_wheel
 
 
 def smoked(cli, *arguments):
@@ -23,6 +25,12 @@ def test_the_smoke_command_comes_from_the_record_or_the_project(cli, saxpy):
     result, (note,) = smoked(cli, wheel)
     assert (result, "its files are not here" in note) == ("loaded", True)
     assert smoked(Cli(moved), shutil.copy(wheel, cli.cwd)) == ("computed", [])
+
+
+@pytest.mark.parametrize("tag", ["macosx_11_0_arm64", "musllinux_1_2_x86_64", "any"])
+async def test_a_wheel_that_cannot_run_on_an_engine_is_still_checked_there(engine, tmp_path, tag):
+    wheel = tagged_wheel(tmp_path, {"demo/__init__.py": b""}, f"py3-none-{tag}")
+    assert (await check_alone(engine, wheel, (), tmp_path, Reporter())).name == wheel.name
 
 
 @pytest.mark.parametrize(

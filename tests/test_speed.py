@@ -25,8 +25,8 @@ def stages(cli, *arguments):
 
 def test_the_plan_names_what_has_changed_and_the_trace_has_each_compile(cli, saxpy, cold_cache):
     replace_in(saxpy / "src/cpu.cpp", "the CPU", f"the CPU of {saxpy.parent.name}")
-    cli.build(saxpy, "-b", "cpu", "--trace", "my traces/first.json")
-    trace = json.loads((cli.cwd / "my traces/first.json").read_bytes())
+    cli.build(saxpy, "-b", "cpu", "--trace", saxpy / "my traces/first.json")
+    trace = json.loads((saxpy / "my traces/first.json").read_bytes())
     spans = {
         (e["cat"], e["name"]): (e["ts"], e["ts"] + e["dur"])
         for e in trace["traceEvents"]
@@ -45,6 +45,9 @@ def test_the_plan_names_what_has_changed_and_the_trace_has_each_compile(cli, sax
         "check": "depends repair",
         "smoke": "depends repair",
     }
+    login = 'extra-index = "https://a:${GPUWHEEL_UNSET}@index.invalid"\nsmoke.command'
+    replace_in(saxpy / "pyproject.toml", "smoke.command", login)
+    assert stages(cli, saxpy, "-b", "cpu")["toolchain"] == "cached"
     empty = cold_cache(toolchains=False)
     shown = cli.run("plan", saxpy, "-b", "cpu", GPUWHEEL_CACHE_DIR=empty).stdout
     assert re.search(r"toolchain +runs \(system is not installed\)\n +wheel +depends on", shown)

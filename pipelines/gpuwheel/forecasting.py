@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuwheel.engines.embedded import EmbeddedEngine
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Step, Tree
+from gpuwheel.errors import GpuwheelError
 from gpuwheel.history import History
 from gpuwheel.job import Activity, Job, Reporter, Result
 from gpuwheel.pairing import can_build
@@ -87,7 +88,8 @@ async def with_forecasts(engine: Engine, plan: Plan) -> Plan:
         siblings[target.job] = None
         if earlier is not None and can_build(target.platform, engine):
             job.siblings = earlier
-            with suppress(_UnknownError):
+            # What would stop a build, such as a login that is not set here, does not stop a plan.
+            with suppress(_UnknownError, GpuwheelError):
                 wheels = await build_target(job, plan, target)
                 if all(each.outcome == "cached" for each in job.forecasts.values()):
                     siblings[target.job] = {

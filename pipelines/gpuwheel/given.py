@@ -28,7 +28,7 @@ from gpuwheel.locks import Lock
 from gpuwheel.output import read_record
 from gpuwheel.pairing import can_build, require_builder
 from gpuwheel.pipeline import failure_of
-from gpuwheel.planning import bare_target
+from gpuwheel.planning import bare_target, platform_of
 from gpuwheel.platforms import PLATFORMS, Platform, find_platform, platform_for_tags
 from gpuwheel.pythons import allowed_pythons, choose_pythons, installs
 from gpuwheel.record import BuildRecord, Failure, WheelRecord
@@ -86,9 +86,12 @@ def target_of(
     engine: Engine, given: GivenWheel, backends: Sequence[str], locks: Locks | None = None
 ) -> Target:
     """Return a target for a wheel with no record: of `backends`, or of those its version names."""
-    locks = locks or Locks(_platform(engine, given).subdir)
+    platform = platform_for_tags(given.contents.platforms, engine.capabilities.platforms)
+    if not (platform and can_build(platform.name, engine)):
+        platform = platform_of(engine)  # It can still be checked there.
+    locks = locks or Locks(platform.subdir)
     choices = choices_of_wheel(given.wheel.record.name, backends, locks.names)
-    return _bare(engine, given, {each: locks.get(each) for each in choices})
+    return _bare(engine, given, platform, {each: locks.get(each) for each in choices})
 
 
 async def smoke_alone(
@@ -210,11 +213,12 @@ async def _unrecorded(
     choices = choices_of_wheel(given.wheel.record.name, backends, locks.names)
     found = {each: await find_lock(each, locks, store) for each in choices}
     needed = environments(platform, {each.backend: lock for each, lock in found.items()}, ())
-    return _bare(engine, given, found).model_copy(update={"environments": needed})
+    return _bare(engine, given, platform, found).model_copy(update={"environments": needed})
 
 
-def _bare(engine: Engine, given: GivenWheel, locks: Mapping[Choice, Lock | None]) -> Target:
-    platform = _platform(engine, given)
+def _bare(
+    engine: Engine, given: GivenWheel, platform: Platform, locks: Mapping[Choice, Lock | None]
+) -> Target:
     changes = {
         "backend": "+".join(each.name for each in locks),
         "toolkits": tuple(_toolkit(given, platform, each, lock) for each, lock in locks.items()),

@@ -12,6 +12,7 @@ from gpuwheel.engines.store import write_atomically
 from gpuwheel.job import Activity, Reporter, Unit
 from gpuwheel.planning import Plan
 from gpuwheel.record import StageRecord
+from gpuwheel.sources.folder import TRACE_MARK
 
 _SLOWEST = 20
 
@@ -71,7 +72,9 @@ class Tracer(Reporter):
                 ]
         units = sorted((e for e in events if e.get("cat") == "ninja"), key=lambda e: -e["dur"])
         slowest = [{"name": e["name"], "seconds": e["dur"] / 1e6} for e in units[:_SLOWEST]]
-        write_atomically(path, json.dumps({"traceEvents": events, "slowest": slowest}).encode())
+        write_atomically(
+            path, json.dumps({TRACE_MARK: 1, "traceEvents": events, "slowest": slowest}).encode()
+        )
 
     def _now(self) -> float:
         return time.monotonic() - self._start

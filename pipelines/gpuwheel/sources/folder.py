@@ -17,6 +17,8 @@ PROJECT_FILES = ("pyproject.toml", "setup.py")
 TOP_FILES = (*PROJECT_FILES, "gpuwheel.toml")
 #: Some CI services can keep only a file that lies in the checkout.
 CACHE_ARCHIVE = "gpuwheel-cache.zip"
+#: The first key of a build's trace, which may have been written among the source.
+TRACE_MARK = "gpuwheel_trace_version"
 _LEFT_BY_BUILDS = (".whl", ".record.json", ".record.log", ".partial")
 _LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store"}
 # A folder with one of these is a virtual environment, a CMake build or some tool's cache.
@@ -41,6 +43,8 @@ def list_files(root: Path, output: Path) -> list[str]:
         folder, _, name = path.rpartition("/")
         if ((folder or ".") == outputs and name.endswith(left)) or name == CACHE_ARCHIVE:
             continue
+        if name.endswith(".json") and _is_trace(root / path):
+            continue
         files.append(path)
         if len(files) > MAX_FILES:
             raise UsageError(
@@ -50,6 +54,14 @@ def list_files(root: Path, output: Path) -> list[str]:
         if name == ".gitmodules":
             _require_submodules(root / path, root)
     return files
+
+
+def _is_trace(path: Path) -> bool:
+    start = f'{{"{TRACE_MARK}"'.encode()
+    if path.is_symlink():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def _files(root: str, start: str, names: list[str] | None) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Turns the wheel that a project built into one that can be given to others."""
 
 import os
-import re
 import shutil
 import sys
 import zipfile
@@ -93,8 +92,9 @@ def _arrange(wheel: UnpackedWheel, request: Request) -> None:
         add_plugins(wheel.folder, sorted(plugins.glob("*/*")))
     machine = _machine(request["tag"])
     # The build backend has named each extension module for the builder's processor.
-    for path in list(wheel.folder.rglob("*.cpython-*-linux-gnu.so")):
-        path.rename(path.with_name(re.sub(r"\w+(?=-linux-gnu\.so$)", machine, path.name)))
+    ours, theirs = (f"-{each}-linux-gnu.so" for each in (os.uname().machine, machine))
+    for path in list(wheel.folder.rglob(f"*.cpython-*{ours}")):
+        path.rename(path.with_name(path.name.removesuffix(ours) + theirs))
     if not (binaries := find_elves(wheel.folder)):
         fail("the project built a wheel with no native code, which needs no gpuwheel.")
     for binary in binaries:
