@@ -4,6 +4,7 @@ import hashlib
 import io
 import shutil
 import tarfile
+import uuid
 import zipfile
 from types import SimpleNamespace
 
@@ -50,7 +51,7 @@ def mirrors(server, monkeypatch):
 async def test_a_deb_that_the_mirror_dropped_comes_from_the_snapshot(
     mirrors, tmp_path, engine_name
 ):
-    unique = str(tmp_path).encode()
+    unique = uuid.uuid4().bytes  # A Dagger engine keeps what an earlier run has downloaded.
     content = deb(
         {
             "./usr/lib/a": unique,
