@@ -203,7 +203,7 @@ def test_a_static_ggml_is_inside_the_projects_own_library(cli, quick_ggml, backe
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("backend", [n for n in shipped_locks("linux-64") if n[-1].isdigit()])
+@pytest.mark.parametrize("backend", [n for n in shipped_locks("linux-64") if "." in n])
 def test_every_locked_toolchain_builds_for_exactly_its_current_cards(cli, backend):
     built = cli.build(PROJECTS / "saxpy", "-b", backend)
     assert architectures(built) == sorted(built.record["target"]["toolkits"][0]["architectures"])
