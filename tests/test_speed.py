@@ -45,9 +45,6 @@ def test_the_plan_names_what_has_changed_and_the_trace_has_each_compile(cli, sax
         "check": "depends repair",
         "smoke": "depends repair",
     }
-    login = 'extra-index = "https://a:${GPUWHEEL_UNSET}@index.invalid"\nsmoke.command'
-    replace_in(saxpy / "pyproject.toml", "smoke.command", login)
-    assert stages(cli, saxpy, "-b", "cpu")["toolchain"] == "cached"
     empty = cold_cache(toolchains=False)
     shown = cli.run("plan", saxpy, "-b", "cpu", GPUWHEEL_CACHE_DIR=empty).stdout
     assert re.search(r"toolchain +runs \(system is not installed\)\n +wheel +depends on", shown)

@@ -88,7 +88,7 @@ async def with_forecasts(engine: Engine, plan: Plan) -> Plan:
         siblings[target.job] = None
         if earlier is not None and can_build(target.platform, engine):
             job.siblings = earlier
-            # What would stop a build, such as a login that is not set here, does not stop a plan.
+            # What would stop a build, such as the lack of a required device, stops no plan.
             with suppress(_UnknownError, GpuwheelError):
                 wheels = await build_target(job, plan, target)
                 if all(each.outcome == "cached" for each in job.forecasts.values()):
