@@ -47,7 +47,7 @@ def store(tmp_path):
         files = {"bin/tool": shared, "own": own, "link": Entry("link", "own")}
         remember_step(store, key, files, 1)
         time.sleep(0.02)
-    write_files(store.root, {"volumes/ccache/a/object": b"compiled"})
+    write_files(store.root, {"volumes/ccache/a/object": b"compiled", "volumes/memos/a": b"stays"})
     return store
 
 

@@ -2,20 +2,24 @@
 
 import io
 import json
+import os
 import re
 import shutil
 import zipfile
 
+import anyio
 import pytest
 from benchmarks import ours
 from benchmarks.report import chart, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driving import replace_in
+from driving import replace_in, write_files
 from gpuwheel.engines import stamps
 from gpuwheel.engines.store import Store
-from gpuwheel.programs import zipping
+from gpuwheel.errors import GpuwheelError
+from gpuwheel.job import Job, Reporter
+from gpuwheel.programs import memos, zipping
 
 
 def stages(cli, *arguments):
@@ -66,8 +70,105 @@ def test_a_file_that_has_not_changed_is_not_read_again(tmp_path, monkeypatch):
         (tmp_path / name).write_text("1")
     first = stamps.add_folder(store, tmp_path, "ab")
     (tmp_path / "b").write_text("22")
+    # The smoke test's files are a few of the same folder.
+    assert stamps.add_folder(store, tmp_path, "b")["b"].size == 2
     second = stamps.add_folder(store, tmp_path, "ab")
     assert (read, second["a"], second["b"].size) == (["a", "b", "b"], first["a"], 2)
+
+
+@pytest.fixture
+def memo_folder(tmp_path, monkeypatch):
+    write_files(tmp_path, {"program/a.py": "1", "tools/conda-meta/zlib-1.json": ""})
+    (tmp_path / "memos").mkdir()
+    for name in ("program", "tools", "memos"):
+        monkeypatch.setenv(f"GPUWHEEL_MOUNT_{name.upper()}", str(tmp_path / name))
+    memos._code.cache_clear()
+    return tmp_path / "memos"
+
+
+@pytest.mark.parametrize("changed", ["program/a.py", "tools/conda-meta/zlib-2.json", "the memo"])
+def test_a_memo_serves_only_the_same_bytes_code_and_packages(memo_folder, changed):
+    assert memos.remembered(b"file", lambda: b"first") == b"first"
+    (memo,) = memo_folder.iterdir()
+    assert memos.remembered(b"file", lambda: b"second") == b"first"
+    assert memos.remembered(b"another", lambda: b"second") == b"second"
+    if changed == "the memo":
+        memo.write_bytes(memo.read_bytes()[:-1])
+    else:
+        write_files(memo_folder.parent, {changed: "2"})
+    memos._code.cache_clear()
+    assert memos.remembered(b"file", lambda: b"third") == b"third"
+
+
+def test_the_memos_that_went_unused_the_longest_make_room(memo_folder, monkeypatch):
+    for subject in (b"a", b"b"):
+        memos.remembered(subject, lambda: bytes(100))
+    for path in memo_folder.iterdir():
+        os.utime(path, (0, 0))
+    memos.remembered(b"a", bytes)
+    monkeypatch.setattr(memos, "MOST_BYTES", 200)
+    memos.trim()
+    assert [len(memos.remembered(subject, bytes)) for subject in (b"a", b"b")] == [100, 0]
+
+
+def test_a_library_is_compressed_once_and_gives_the_same_zip(memo_folder, monkeypatch):
+    files = [("lib.so", bytes(range(256)) * 1000, True)]
+    zipping.write_zip(first := memo_folder.with_name("1.zip"), files, zipfile.ZIP_DEFLATED)
+    monkeypatch.setattr(zipping, "_deflated", None)
+    zipping.write_zip(second := memo_folder.with_name("2.zip"), files, zipfile.ZIP_DEFLATED)
+    assert first.read_bytes() == second.read_bytes()
+
+
+def test_a_wheel_with_plugins_is_recorded_in_the_stages_order(tinyggml_build, cache):
+    names = [stage["name"] for stage in tinyggml_build.record["stages"]]
+    assert names == ["toolchain", "configure", "deps", "wheel", "repair", "check", "smoke"]
+    assert any((cache / "v1/volumes/memos").iterdir())
+
+
+@pytest.mark.parametrize("slower", ["configure", "wheel"])
+@pytest.mark.parametrize(
+    ("failing", "ends_in", "recorded"),
+    [
+        ("", "wheel", ["configure", "deps", "wheel"]),
+        ("wheel", "wheel", ["configure", "wheel"]),
+        ("configure", "configure", ["configure"]),
+        ("configure wheel", "configure", ["configure"]),
+        ("deps", "deps", ["configure", "deps"]),
+    ],
+)
+async def test_a_stage_that_runs_ahead_leaves_one_record_whichever_ends_first(
+    slower, failing, ends_in, recorded
+):
+    async def stage(job, name):
+        with job.stage(name):
+            await anyio.sleep(0.02 * (name == slower))
+            if name in failing:
+                raise GpuwheelError(name)
+        return name
+
+    job = Job(None, "cpu", None, Reporter())
+    try:
+        async with job.ahead(lambda job: stage(job, "wheel")) as built:
+            await stage(job, "configure")
+        await stage(job, "deps")
+        outcome = await built()
+    except GpuwheelError as error:
+        outcome = error.message
+    assert (outcome, job.current_stage) == (ends_in, ends_in)
+    assert [each.name for each in job.stages] == recorded
+
+
+async def test_a_deadline_names_the_stage_that_ran_ahead():
+    async def endless(job):
+        with job.stage("wheel"):
+            await anyio.sleep_forever()
+
+    job = Job(None, "cpu", None, Reporter())
+    with anyio.move_on_after(0.02):
+        async with job.ahead(endless):
+            with job.stage("configure"):
+                pass
+    assert [job.current_stage, *(s.name for s in job.stages)] == ["wheel", "configure", "wheel"]
 
 
 @settings(max_examples=40)

@@ -11,7 +11,7 @@ from gpuwheel.errors import GpuwheelError
 from gpuwheel.history import History
 from gpuwheel.job import Activity, Job, Reporter, Result
 from gpuwheel.pairing import can_build
-from gpuwheel.pipeline import STAGES, build_target
+from gpuwheel.pipeline import STAGES, build_target, stages_of
 from gpuwheel.planning import Forecast, Plan, Target
 from gpuwheel.siblings import known_as
 from gpuwheel.stages.repair import Wheel
@@ -30,6 +30,8 @@ class _NoDownload(Activity):
 
 class _Rehearsal(Job):
     """Where a step would run, it goes on with the result that the step had last time."""
+
+    in_order = True
 
     def __init__(self, engine: EmbeddedEngine, history: History) -> None:
         super().__init__(engine, "", Path(), Reporter())
@@ -104,12 +106,8 @@ def _completed(known: dict[str, Forecast], plan: Plan, target: Target) -> tuple[
     """Add the stages that were not reached."""
     if not known:
         return ()
-    config = plan.part(target).config
-    has = {"sdist": config.sdist or config.from_sdist, "configure": target.ggml}
-    has |= {"deps": target.ggml or bool(config.deps.command)}
     last = list(known)[-1]
     return tuple(
         known.get(stage) or Forecast(stage=stage, outcome="depends", reason=last)
-        for stage in STAGES
-        if has.get(stage, True)
+        for stage in stages_of(plan, target)
     )

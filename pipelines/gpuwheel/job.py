@@ -1,14 +1,18 @@
 """One target's passage through the stages: runs its steps, keeps their logs and times them."""
 
+import copy
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import anyio
+
+from gpuwheel.concurrency import while_running
 from gpuwheel.diagnosis import advice, first_error, killed_compiler
 from gpuwheel.engines.protocol import Engine, Monitor, Outcome
 from gpuwheel.engines.values import Environment, File, Step, Tree
@@ -88,6 +92,9 @@ class Result:
 class Job:
     """The stages' way to the engine, which notes all that passes for the build record."""
 
+    #: Whether no stage may start before the one before it has ended.
+    in_order = False
+
     def __init__(self, engine: Engine, label: str, logs: Path, reporter: Reporter) -> None:
         self.engine = engine
         self.stages: list[StageRecord] = []
@@ -119,6 +126,44 @@ class Job:
                 StageRecord(name=name, seconds=_since(start), cached=cached, steps=steps)
             )
         self._reporter.stage_passed(self._label, self.stages[-1])
+
+    @asynccontextmanager
+    async def ahead(
+        self, work: Callable[["Job"], Awaitable[Tree]]
+    ) -> AsyncIterator[Callable[[], Awaitable[Tree]]]:
+        """Run a later stage beside the block. Call what this yields when that stage's turn comes.
+
+        Which of the two ends first changes no record: the block's error comes before the stage's.
+        """
+        if self.in_order:
+            yield lambda: work(self)
+            return
+        early, ended = copy.copy(self), anyio.Event()
+        early.stages, made, errors = [], list[Tree](), list[Exception]()
+
+        async def run() -> None:
+            try:
+                made.append(await work(early))
+            except Exception as error:
+                errors.append(error)
+            ended.set()
+
+        def join() -> None:
+            self.stages += early.stages
+            self.current_stage = early.current_stage
+
+        async def turn() -> Tree:
+            join()
+            return made[0]
+
+        with ExitStack() as unless_it_passes:
+            async with while_running(run):
+                yield turn
+                unless_it_passes.callback(join)
+                await ended.wait()
+            if errors:
+                raise errors[0]
+            unless_it_passes.pop_all()
 
     def activity(self, name: str) -> AbstractContextManager[Activity]:
         """Follow a piece of the current stage's work."""

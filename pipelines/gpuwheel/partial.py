@@ -12,7 +12,7 @@ from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import UsageError, suggest
 from gpuwheel.given import take_wheel, target_of, with_left_out
 from gpuwheel.job import Job, Reporter, Result
-from gpuwheel.pipeline import STAGES, build_target, smoke_test
+from gpuwheel.pipeline import STAGES, build_target, smoke_test, stages_of
 from gpuwheel.planning import Plan, Target
 from gpuwheel.record import WheelRecord
 from gpuwheel.siblings import known_as
@@ -32,6 +32,8 @@ class _ReachedError(Exception):
 class _Search(Job):
     """Stops at one of a stage's steps."""
 
+    in_order = True
+
     def __init__(
         self, engine: Engine, label: str, logs: Path, reporter: Reporter, stage: str, step: str
     ) -> None:
@@ -49,6 +51,8 @@ class _Search(Job):
 
 class _Through(Job):
     """Stops at the first step after a stage."""
+
+    in_order = True
 
     def __init__(
         self, engine: Engine, label: str, logs: Path, reporter: Reporter, stage: str
@@ -159,14 +163,13 @@ def only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
     if package and (package := canonicalize_name(package.strip())) not in targets:
         raise UsageError(f"There is no package '{package}'.", suggest(package, targets))
     target = targets[package] if package else plan.targets[-1]
-    config = plan.part(target).config
-    if not target.ggml and (stage == "configure" or (stage == "deps" and not config.deps.command)):
-        raise UsageError(
-            f"{target.package} has no ggml, and so no {stage} stage.", "Try the wheel stage."
-        )
-    if stage == "sdist" and not (config.sdist or config.from_sdist):
+    if stage in stages_of(plan, target):
+        return target
+    if stage == "sdist":
         raise UsageError(f"{target.package} has no sdist stage.", "Add --sdist.")
-    return target
+    raise UsageError(
+        f"{target.package} has no ggml, and so no {stage} stage.", "Try the wheel stage."
+    )
 
 
 async def _earlier_packages(job: Job, plan: Plan, target: Target, logs: Path, to: Reporter) -> None:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
@@ -43,7 +45,10 @@ async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
     project = await _project(job, tools, target, part)
     outputs = await own_deps(job, project, part) if config.deps.command else None
     project = replace(project, source=await joined(engine, project.source, outputs))
-    inherited = await configure(job, project) if ggml else None
+    # With plugins, the project's own wheel needs neither configure nor deps.
+    first = partial(wheel, build=project, python=target.pythons[0], deps=None)
+    async with job.ahead(first) if target.loads_plugins else nullcontext() as early:
+        inherited = await configure(job, project) if ggml else None
     backends = (
         await deps(job, tools, project.source, ggml, inherited) if ggml and inherited else None
     )
@@ -51,7 +56,10 @@ async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
     wheels: list[Wheel] = []
     for python in target.pythons:
         if not (finished := next((w for w in wheels if installs(python, w.record.tags)), None)):
-            built = await wheel(job, project, python, backends)
+            if early and python == target.pythons[0]:
+                built = await early()
+            else:
+                built = await wheel(job, project, python, backends)
             finished = await repair(
                 *(job, tools, target, licensed, built, backends, config.keep),
                 config=config,
@@ -61,6 +69,14 @@ async def build_target(job: Job, plan: Plan, target: Target) -> list[Wheel]:
             wheels.append(finished)
         await smoke(job, tools, test, finished, python)
     return wheels
+
+
+def stages_of(plan: Plan, target: Target) -> list[str]:
+    """Return the stages that a target has."""
+    config = plan.part(target).config
+    has = {"sdist": config.sdist or config.from_sdist, "configure": target.ggml}
+    has |= {"deps": target.ggml or bool(config.deps.command)}
+    return [stage for stage in STAGES if has.get(stage, True)]
 
 
 async def _project(job: Job, tools: Toolchain, target: Target, part: Part) -> ProjectBuild:

@@ -22,7 +22,7 @@ PLAIN = 'extern "C" int f() { return 42; }'
 
 @pytest.fixture
 def floor_test(cache, tmp_path):
-    async def result(path, engine_name="local", backend="cpu", ggml=None, **config):
+    async def result(path, engine_name="local", backend="cpu", ggml=None, device=False, **config):
         async with open_engine(engine_name, cache) as engine:
             settings = find_settings("saxpy", None, PROJECTS)
             plan = await make_plan(
@@ -31,13 +31,13 @@ def floor_test(cache, tmp_path):
             job = Job(engine, backend, tmp_path / "logs", Reporter())
             tools = await toolchain(job, plan.targets[0])
             wheel = Wheel.described(await engine.take(path.parent, [path.name]), describe(path))
-            test = SmokeTest(SmokeConfig(device=False, **config), await engine.create({}), ggml)
+            test = SmokeTest(SmokeConfig(device=device, **config), await engine.create({}), ggml)
             try:
                 await smoke(job, tools, test, wheel, "3.12")
                 raised = False
             except StepFailedError:
                 raised = True
-        floor = job.wheels[path.name].smoke[0]
+        floor = job.wheels[path.name].smoke[device]
         assert raised == (floor.result == "failed")
         return floor
 
@@ -51,6 +51,15 @@ def wheel_of(engine, tmp_path):
         return write_wheel(tmp_path, {"demo/__init__.py": LOADER, "demo/libf.so": library})
 
     return made
+
+
+async def test_the_device_test_gets_the_machines_library_path(floor_test, wheel_of, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/{vendor}/lib")
+    # The floor test runs first, and must not get it.
+    glibc = "os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'"
+    check = f"import os; assert ('{{vendor}}' in os.getenv('LD_LIBRARY_PATH', '')) != ({glibc})"
+    result = await floor_test(await wheel_of(PLAIN), device=True, command=["python", "-c", check])
+    assert (result.test, result.result) == ("device", "computed")
 
 
 @pytest.mark.parametrize("engine_name", EVERY_ENGINE)

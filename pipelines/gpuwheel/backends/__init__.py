@@ -1,5 +1,6 @@
 """One module for each backend, found by its name."""
 
+import functools
 import importlib
 import pkgutil
 
@@ -11,7 +12,7 @@ __all__ = ["Backend", "backend_names", "find_backend"]
 
 def backend_names() -> list[str]:
     """Return the name of every backend."""
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+    return [name for name in _modules() if name != "base"]
 
 
 def find_backend(name: str) -> Backend:
@@ -20,3 +21,8 @@ def find_backend(name: str) -> Backend:
         raise UsageError(f"There is no backend '{name}'.", suggest(name, backend_names()))
     backend: Backend = importlib.import_module(f"{__name__}.{name}").BACKEND
     return backend
+
+
+@functools.cache
+def _modules() -> tuple[str, ...]:
+    return tuple(module.name for module in pkgutil.iter_modules(__path__))

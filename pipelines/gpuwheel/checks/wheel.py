@@ -11,6 +11,7 @@ import re
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
@@ -57,6 +58,8 @@ _IN_PYTHON = [word for words in _HABITS.values() for word in words]
 _IN_BINARIES = [*MARKS, *_COMPILERS]
 _OTHER_HASHES = ("sha384", "sha512", "blake2b")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+#: Given all that a slow function's result depends on, and the function, returns that result.
+Remember = Callable[[bytes, Callable[[], bytes]], bytes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +162,9 @@ class Wheel:
         return in_python.union(*(member.compiles for member in self.with_code.values()))
 
 
-def read_wheel(path: Path, *, cpu: bool = True) -> Wheel:
+def read_wheel(
+    path: Path, *, cpu: bool = True, remember: Remember = lambda _, make: make()
+) -> Wheel:
     """Hash every member, and read the metadata and the binaries. `cpu` scans their code too."""
     with open_wheel(path) as archive:
         files = [info for info in archive.infolist() if not info.is_dir()]
@@ -186,7 +191,10 @@ def read_wheel(path: Path, *, cpu: bool = True) -> Wheel:
         return Wheel(
             file_name=path.name,
             members={
-                i.filename: _member(archive, i, algorithms.get(i.filename), cpu) for i in files
+                i.filename: _member(
+                    archive, i, algorithms.get(i.filename), remember if cpu else None
+                )
+                for i in files
             },
             dist_info=dist_info,
             metadata=email.message_from_string(own("METADATA")),
@@ -199,7 +207,7 @@ def read_wheel(path: Path, *, cpu: bool = True) -> Wheel:
 
 
 def _member(
-    archive: zipfile.ZipFile, info: zipfile.ZipInfo, algorithm: str | None, cpu: bool
+    archive: zipfile.ZipFile, info: zipfile.ZipInfo, algorithm: str | None, scan: Remember | None
 ) -> Member:
     name, size = info.filename, info.file_size
     digest = hashlib.new(algorithm) if algorithm in _OTHER_HASHES else hashlib.sha256()
@@ -224,8 +232,12 @@ def _member(
         elf = level = None
         if binary and binary.system == "linux":
             elf = Elf(binary.soname, binary.needed, binary.search_path, binary.has_code)
-        if binary and binary.code and cpu:
-            level = cpu_level(binary, content, is_variant="ggml-cpu" in posixpath.basename(name))
+        if binary and binary.code and scan:
+            is_variant = "ggml-cpu" in posixpath.basename(name)
+            level = scan(
+                f"{hashed} {is_variant}".encode(),
+                lambda: cpu_level(binary, content, is_variant=is_variant).encode(),
+            ).decode()
         return Member(
             hashed,
             size,

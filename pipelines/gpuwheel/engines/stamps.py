@@ -28,6 +28,9 @@ def add_folder(store: Store, folder: Path, paths: Iterable[str]) -> Manifest:
         manifest[path] = entry
         if now - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED:
             stamps[path] = [*stamp, *entry]
-    if stamps != known:
+    if any(known.get(path) != row for path, row in stamps.items()):
+        # A build takes the same folder twice: for the source, and for the smoke test's files.
+        rest = {p: row for p, row in known.items() if p not in manifest}
+        stamps |= {p: row for p, row in rest.items() if os.path.lexists(f"{folder}/{p}")}
         store.remember(key, {"files": stamps})
     return manifest

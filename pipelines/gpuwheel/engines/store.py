@@ -75,6 +75,9 @@ class Store:
 
     def add_bytes(self, content: bytes, *, executable: bool = False) -> Entry:
         """Store a file's content."""
+        kind: Literal["file", "script"] = "script" if executable else "file"
+        if self.has(entry := Entry(kind, hashlib.sha256(content).hexdigest(), len(content))):
+            return entry
         return self.add_stream(io.BytesIO(content), executable=executable)
 
     def add_path(self, path: Path) -> Entry:

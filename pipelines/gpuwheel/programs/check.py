@@ -7,6 +7,7 @@ from gpuwheel.checks.rule import Asked, Subject
 from gpuwheel.checks.rules import apply_rules
 from gpuwheel.checks.wheel import read_wheel
 from gpuwheel.errors import UsageError
+from gpuwheel.programs.memos import remembered
 from gpuwheel.programs.step import fail, mount, read_request, write_report
 
 
@@ -26,7 +27,7 @@ def main(request: Request) -> None:
     """Report the findings, and fail if one is an error."""
     (path,) = mount("wheel").glob("*.whl")
     try:
-        wheel = read_wheel(path)
+        wheel = read_wheel(path, remember=remembered)
     except UsageError as error:
         fail(error.message)
     needed = (name for each in wheel.binaries.values() for name in each.needed)

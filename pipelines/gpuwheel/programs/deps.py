@@ -25,7 +25,7 @@ def main(request: Request) -> None:
     defines = {f"GPUWHEEL_{name}": value for name, value in places.items()}
     prepare_cmake(request["defines"] | defines, ["no_git.cmake", "symbols.cmake"])
     run("cmake", "-S", CMAKE_FILES / "deps", "-B", build)
-    useless = _useless(mount("src") / request["ggml"])
+    useless = _useless(mount("src") / request["ggml"]) if target == "ggml-cpu" else ()
     targets = [each for each in (build / "targets.txt").read_text().split() if each not in useless]
     if not targets:
         fail(f"this ggml has no target {target}, although its option is on")

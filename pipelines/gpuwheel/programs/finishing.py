@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpuwheel.checks.metadata import describe
 from gpuwheel.programs.licenses import package_licenses, vendored_licenses
+from gpuwheel.programs.memos import trim
 from gpuwheel.programs.repair import Request
 from gpuwheel.programs.sbom import write_sbom
 from gpuwheel.programs.step import fail, mount, mounted, write_report
@@ -56,4 +57,5 @@ def finish(
         path.write_text(json.dumps(wheel.identity | request["info"], indent=1) + "\n")
     write_sbom(wheel, request, environments, bundled)
     facts = describe(wheel.pack(mount("out") / "wheel"))
+    trim()
     write_report({**facts, "needs": sorted(needs), "left_out": sorted(left_out)})

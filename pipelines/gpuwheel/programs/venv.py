@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpuwheel.programs.step import mount, python_of, run
@@ -9,10 +10,25 @@ from gpuwheel.programs.step import mount, python_of, run
 
 def create_venv(folder: Path, *more: Path) -> Path:
     """Install the `wheels` mount and `more` wheels for the `python` mount. Return its Python."""
-    uv = (mount("tools") / "bin/uv", "--no-config", "--no-cache", "--offline", "--quiet")
-    run(*uv, "venv", "--no-project", "--python", python_of(mount("python")), folder)
+    _uv("venv", "--no-project", "--python", python_of(mount("python")), folder)
     scripts = sysconfig.get_path("scripts", "venv", {"base": str(folder)})
     python = Path(scripts, Path(sys.executable).name)
-    if wheels := [*sorted(mount("wheels").glob("*.whl")), *more]:
-        run(*uv, "pip", "install", "--python", python, "--no-deps", "--link-mode=copy", *wheels)
+    _install(python, more)
     return python
+
+
+def install_foreign(platform: str, site_packages: Path, wheel: Path) -> None:
+    """Install the `wheels` mount and `wheel` for a Python that uv cannot run."""
+    options = (f"--python-platform={platform}", "--target", site_packages)
+    _install(python_of(mount("python")), [wheel], *options)
+
+
+def _install(python: Path, more: Sequence[Path], *options: str | Path) -> None:
+    if wheels := [*sorted(mount("wheels").glob("*.whl")), *more]:
+        _uv(
+            "pip", "install", "--python", python, "--no-deps", "--link-mode=copy", *options, *wheels
+        )
+
+
+def _uv(*words: str | Path) -> None:
+    run(mount("tools") / "bin/uv", "--no-config", "--no-cache", "--offline", "--quiet", *words)

@@ -50,7 +50,14 @@ async def check(
         }
         try:
             result = await run_program(
-                job, tools, "check", "gpuwheel.programs.check", request, mounts=mounts, env=_ENV
+                job,
+                tools,
+                "check",
+                "gpuwheel.programs.check",
+                request,
+                mounts=mounts,
+                env=_ENV,
+                caches=("memos",),
             )
         except StepFailedError as error:
             note(error.report)

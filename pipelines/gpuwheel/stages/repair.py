@@ -111,6 +111,7 @@ async def repair(
             env=tools.platform.compile_env,
             root=tools.build_root,
             scratch=("build",),
+            caches=("memos",),
         )
         repaired = job.made(await job.engine.select(result.tree, "wheel"))
         return Wheel.described(repaired, result.report)

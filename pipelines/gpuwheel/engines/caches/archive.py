@@ -151,7 +151,10 @@ def _candidates(store: Store) -> Iterator[tuple[float, str, _Result | None]]:
                 yield note.used, note.key, result
     for name in list_folder(store.root / "volumes"):
         with suppress(FileNotFoundError):
-            if not (path := store.root / "volumes" / name).is_symlink():
+            # A memo is made again as quickly as it is carried.
+            if not (
+                (path := store.root / "volumes" / name).is_symlink() or name.startswith("memos/")
+            ):
                 yield path.stat().st_mtime, name, None
 
 

@@ -15,7 +15,7 @@ from gpuwheel.engines.store import Store, temporary_file
 from gpuwheel.errors import GpuwheelError, UsageError
 
 #: Dagger cannot list its volumes, so these are the names that steps give in `caches`.
-VOLUMES = ("ccache", "shaders")
+VOLUMES = ("ccache", "memos", "shaders")
 
 
 class DaggerKeeper:

@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuwheel.platforms.linux.loader import Loader, require_loadable
 from gpuwheel.programs.smoke import Request, main
 from gpuwheel.programs.step import mount, mounted, read_request, run
+from gpuwheel.programs.venv import install_foreign
 
 _LOADER = "ld-linux-aarch64.so.1"
 _DEBIAN = "lib/aarch64-linux-gnu"
@@ -16,12 +17,8 @@ def install(folder: Path, wheel: Path) -> Path:
     """Make an environment by hand, since uv would have to run its Python. Return its command."""
     target = mount("target")
     library = max(target.glob("lib/python3*/os.py")).parent
-    run(
-        *(mount("tools") / "bin/uv", "--no-config", "--no-cache", "--offline", "--quiet"),
-        *("pip", "install", "--python", mount("python") / "bin/python", "--no-deps"),
-        *("--python-platform=aarch64-manylinux_2_28", "--link-mode=copy"),
-        *("--target", folder / "lib" / library.name / "site-packages"),
-        *(*sorted(mount("wheels").glob("*.whl")), wheel),
+    install_foreign(
+        "aarch64-manylinux_2_28", folder / "lib" / library.name / "site-packages", wheel
     )
     (folder / "pyvenv.cfg").write_text(f"home = {target / 'bin'}\n")
     (command := folder / "bin/python").parent.mkdir()

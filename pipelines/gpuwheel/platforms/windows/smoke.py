@@ -6,23 +6,14 @@ from pathlib import Path
 from gpuwheel.platforms.windows.loading import load_everything
 from gpuwheel.platforms.windows.wine import linked, set_up
 from gpuwheel.programs.smoke import Request, main
-from gpuwheel.programs.step import mount, read_request, run
+from gpuwheel.programs.step import mount, read_request
+from gpuwheel.programs.venv import install_foreign
 
 
 def install(folder: Path, wheel: Path) -> Path:
     """Install the wheel and its requirements in a copy of Python. Return its command."""
     python = linked(mount("target"), folder / "python")
-    run(
-        *(mount("tools") / "bin/uv", "--no-config", "--no-cache", "--offline", "--quiet"),
-        *("pip", "install", "--python", mount("python") / "bin/python", "--no-deps"),
-        *(
-            "--python-platform=windows",
-            "--link-mode=copy",
-            "--target",
-            python / "Lib/site-packages",
-        ),
-        *(*sorted(mount("wheels").glob("*.whl")), wheel),
-    )
+    install_foreign("windows", python / "Lib/site-packages", wheel)
     wine, variables = set_up(mount("floor"), folder / "wine")
     # Debian's Wine 10.0 crashes if TMPDIR is set.
     words = ["env", "--unset=TMPDIR", *map("=".join, variables.items())]
