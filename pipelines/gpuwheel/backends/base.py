@@ -59,7 +59,8 @@ class Backend:
     #: None for a backend whose toolkit is not chosen by version.
     default_version: str | None = None
     #: The names under which the script beside this module is put on the path. If one is
-    #: `architectures`, that prints those that the compiler supports.
+    #: `architectures`, that prints those that the compiler supports. A `.cmake` file of the same
+    #: name joins the toolchain file.
     commands: tuple[str, ...] = ()
     #: The CMake defines that name architectures, and so mean the same as `--arch`.
     architecture_defines: tuple[str, ...] = ()
@@ -75,6 +76,8 @@ class Backend:
     #: A regular expression that is in the source of a ggml which cannot use the software device.
     #: Its plugin then gets `programs/cmake/deps/TARGET-guard.cpp`, to decline with no GPU.
     ggml_needs_hardware: str | None = None
+    #: Whether the platform's compiler takes all of its C and C++ in ggml, with no device pass.
+    ggml_is_plain: bool = False
     #: How the names of its kernels' source files end.
     source_endings: tuple[str, ...] = ()
     #: The user's variables that lead to its driver or choose a device, which the device test gets.

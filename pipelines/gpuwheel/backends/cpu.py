@@ -27,5 +27,6 @@ BACKEND = Cpu(
     ggml_target="ggml-cpu",
     ggml_folders=("ggml-cpu",),
     ggml_registry="CPU",
+    ggml_is_plain=True,
     avoidable=False,
 )

@@ -70,6 +70,7 @@ BACKEND = Vulkan(
     ggml_target="ggml-vulkan",
     ggml_folders=("ggml-vulkan",),
     ggml_registry="Vulkan",
+    ggml_is_plain=True,
     source_endings=(".comp", ".glsl"),
     commands=("glslc",),
     compile_env={"VULKAN_SDK": "{sdk}"},

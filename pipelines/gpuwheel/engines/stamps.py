@@ -16,7 +16,7 @@ def add_folder(store: Store, folder: Path, paths: Iterable[str]) -> Manifest:
     """Store the listed files of one of the user's folders."""
     key, now = digest_of("stamps", str(folder.absolute())), time.time_ns()
     known: dict[str, list[object]] = (store.recall(key) or {}).get("files", {})
-    manifest, stamps = {}, {}
+    manifest, stamps = {}, dict[str, list[object]]()
     for path in paths:
         status = os.lstat(f"{folder}/{path}")
         # A program can set the time of a change back, but not that of the inode's.

@@ -37,8 +37,6 @@ def prepare_cmake(
         **_LINK_MODES.get(defines.get("GPUWHEEL_LINK", ""), {}),
         **defines,
     }
-    if (glslc := mount("compiler") / "glslc").exists():
-        settings = {"Vulkan_GLSLC_EXECUTABLE": str(glslc)} | settings
     if _BEFORE_THE_PROJECT in ggml_hooks:
         first = (CMAKE_FILES / _BEFORE_THE_PROJECT).as_posix()
         settings = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": first} | settings
@@ -51,6 +49,7 @@ def prepare_cmake(
     lines += ['include("$ENV{GPUWHEEL_CMAKE_PLATFORM}")\n'] * (
         "GPUWHEEL_CMAKE_PLATFORM" in os.environ
     )
+    lines += ['include("$ENV{GPUWHEEL_MOUNT_COMPILER}/backend.cmake" OPTIONAL)\n']
     toolchain.write_text(
         "".join([*lines, *(_cached(n, v, force=n not in weak) for n, v in settings.items())])
     )

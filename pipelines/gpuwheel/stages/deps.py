@@ -8,6 +8,10 @@ from gpuwheel.programs.deps import FILES, Request
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import Toolchain
 
+# ccache then learns a file's headers from the compile itself, and runs no preprocessor before it.
+# A compiler with a device pass may not list that pass's headers.
+_DEPEND_MODE = {"CCACHE_DEPEND": "1"}
+
 
 async def deps(job: Job, tools: Toolchain, source: Tree, ggml: GgmlBuild, inherited: Tree) -> Tree:
     """Return a folder for each backend's CMake target, with its plugins or its object files."""
@@ -32,7 +36,7 @@ async def deps(job: Job, tools: Toolchain, source: Tree, ggml: GgmlBuild, inheri
                 request,
                 files=[*FILES, *guard],
                 mounts={"src": files, "inherited": inherited, **view.compile_mounts(sdk=sdk)},
-                env=view.compile_env(sdk=sdk),
+                env=view.compile_env(sdk=sdk) | (_DEPEND_MODE if backend.ggml_is_plain else {}),
                 root=tools.build_root,
                 scratch=("build",),
                 caches=("ccache",),

@@ -92,10 +92,10 @@ class Linux(X86, Platform):
 
     async def compiler(self, engine: Engine, backend: Backend | None = None) -> Tree:
         script = Script(content=Path(__file__).with_name("cc.sh").read_bytes())
-        commands = dict.fromkeys(("cc", "c++", "gcc", "g++"), script)
+        files: dict[str, bytes | Script] = dict.fromkeys(("cc", "c++", "gcc", "g++"), script)
         if backend and backend.commands:
-            script = Script(
-                content=(PACKAGES / f"gpuwheel/backends/{backend.name}.sh").read_bytes()
-            )
-            commands |= dict.fromkeys(backend.commands, script)
-        return await engine.create(commands)
+            own = PACKAGES / f"gpuwheel/backends/{backend.name}.sh"
+            files |= dict.fromkeys(backend.commands, Script(content=own.read_bytes()))
+            if (settings := own.with_suffix(".cmake")).exists():
+                files["backend.cmake"] = settings.read_bytes()
+        return await engine.create(files)
