@@ -114,7 +114,7 @@ def test_the_memos_that_went_unused_the_longest_make_room(memo_folder, monkeypat
 def test_a_library_is_compressed_once_and_gives_the_same_zip(memo_folder, monkeypatch):
     files = [("lib.so", bytes(range(256)) * 1000, True)]
     zipping.write_zip(first := memo_folder.with_name("1.zip"), files, zipfile.ZIP_DEFLATED)
-    monkeypatch.setattr(zipping, "_deflated", None)
+    monkeypatch.setattr(zipping, "_deflated", lambda *_: pytest.fail("compressed again"))
     zipping.write_zip(second := memo_folder.with_name("2.zip"), files, zipfile.ZIP_DEFLATED)
     assert first.read_bytes() == second.read_bytes()
 

@@ -13,7 +13,7 @@ from gpuwheel.engines.protocol import SILENT, Monitor
 
 @asynccontextmanager
 async def exclusive(
-    path: Path, monitor: Monitor = SILENT, reason: str = "another build is making the same thing"
+    path: Path, monitor: Monitor = SILENT, reason: str = "the same thing is already being made"
 ) -> AsyncIterator[None]:
     """Hold the lock file `path`, waiting for it without blocking other tasks."""
     lock = FileLock(path, thread_local=False)
