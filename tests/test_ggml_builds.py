@@ -35,6 +35,15 @@ def test_a_project_that_loads_backends_gets_them_as_plugins(tinyggml_build):
     assert tops == {"tinyggml", "tinyggml-0.1+cpu.dist-info"}
 
 
+def test_ggml_base_is_compiled_once_for_the_wheel_and_its_plugins(tinyggml, cli):
+    edited = shutil.copytree(tinyggml, cli.cwd / "edited")
+    with (edited / "vendor/ggml/src/ggml-threading.cpp").open("a") as file:
+        file.write('const char *edited = "a part of ggml-base";\n')
+    built = cli.build(edited, "--backend", "cpu")
+    steps = (built.stage(name)["steps"][-1] for name in ("wheel", "deps"))
+    assert [step["compiler_cache"]["misses"] for step in steps] == [1, 0]
+
+
 def test_the_deps_stage_compiles_with_the_projects_defines(tinyggml, cli):
     edited = shutil.copytree(tinyggml, cli.cwd / "edited")
     guard = (

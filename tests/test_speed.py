@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from driving import replace_in, write_files
 from gpuwheel.engines import stamps
-from gpuwheel.engines.store import Store
+from gpuwheel.engines.store import Store, entry_of
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.job import Job, Reporter
 from gpuwheel.programs import memos, zipping
@@ -117,6 +117,18 @@ def test_a_library_is_compressed_once_and_gives_the_same_zip(memo_folder, monkey
     monkeypatch.setattr(zipping, "_deflated", lambda *_: pytest.fail("compressed again"))
     zipping.write_zip(second := memo_folder.with_name("2.zip"), files, zipfile.ZIP_DEFLATED)
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_an_export_writes_only_what_differs(tmp_path):
+    store, out = Store(tmp_path / "cache"), tmp_path / "out"
+    manifest = {name: store.add_bytes(b"right") for name in ("same", "content", "mode")}
+    store.export(manifest, out)
+    (out / "content").write_bytes(b"wrong")
+    (out / "mode").chmod(0o755)
+    os.utime(out / "same", (1, 1))
+    store.export(manifest, out)
+    assert {name: entry_of(out / name) for name in manifest} == manifest
+    assert (out / "same").stat().st_mtime == 1
 
 
 def test_a_wheel_with_plugins_is_recorded_in_the_stages_order(tinyggml_build, cache):

@@ -297,7 +297,7 @@ def logs_folder() -> Path:
 @asynccontextmanager
 async def _opened(engine: str) -> AsyncIterator[tuple[Engine, Path]]:
     # These refuse a bad variable before any download.
-    machine.jobs()
+    machine.chosen_jobs()
     network.remote_cache()
     async with open_engine(engine, cache := machine.cache_folder()) as opened:
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")

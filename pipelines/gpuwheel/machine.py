@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
-import psutil
 
 from gpuwheel.errors import UsageError
 
@@ -30,12 +29,21 @@ def cache_folder() -> Path:
     )
 
 
+def chosen_jobs() -> int | None:
+    """Return `GPUWHEEL_JOBS`, if it is set."""
+    if not (chosen := os.environ.get("GPUWHEEL_JOBS", "").strip()):
+        return None
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise UsageError(f"GPUWHEEL_JOBS is '{chosen}'.", "Set it to a number from 1 up.")
+    return int(chosen)
+
+
 def jobs(root: Path = Path("/")) -> int:
     """Return how many compilers can run at once: `GPUWHEEL_JOBS`, or what is free for them."""
-    if chosen := os.environ.get("GPUWHEEL_JOBS", "").strip():
-        if not chosen.isdecimal() or int(chosen) < 1:
-            raise UsageError(f"GPUWHEEL_JOBS is '{chosen}'.", "Set it to a number from 1 up.")
-        return int(chosen)
+    if chosen := chosen_jobs():
+        return chosen
+    import psutil  # It is slow to import, and a build that runs no step has no use for it.
+
     usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     cores, memory = [usable], [psutil.virtual_memory().available]
     for group in _control_groups(root):
@@ -53,6 +61,8 @@ def jobs(root: Path = Path("/")) -> int:
 def state() -> list[str]:
     """Return what changes when the hardware or a driver may have: at a boot or an installation."""
     if sys.platform != "linux":
+        import psutil
+
         return [str(psutil.boot_time() // 10)]
     libraries = Path("/etc/ld.so.cache")
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()

@@ -53,8 +53,9 @@ class Locks:
 async def find_locks(engine: Engine, source: Tree, folder: Path | None, subdir: str) -> Locks:
     """Return the locks of a build: the source's own, and before them those in `folder`."""
     ending, own = lock_file_name("", subdir), {}
+    pattern = re.compile(rf"{OWN_FOLDER}/([^/]+){re.escape(ending)}")
     for path in await engine.paths(source):
-        if match := re.fullmatch(rf"{OWN_FOLDER}/([^/]+){re.escape(ending)}", path):
+        if match := pattern.fullmatch(path):
             own[match[1]] = await engine.read(source, path), path
     for file in (folder / OWN_FOLDER).glob(f"*{ending}") if folder else ():
         own[file.name.removesuffix(ending)] = file.read_bytes(), str(file)

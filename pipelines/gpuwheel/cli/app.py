@@ -459,6 +459,7 @@ app.command(caches.app)
 def main() -> NoReturn:
     """Run the command line."""
     gc.freeze()  # Else the collector would go through all that is imported, now and at the exit.
+    gc.set_threshold(50_000)  # Nor need it go through a source's paths again and again.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:

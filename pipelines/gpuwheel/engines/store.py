@@ -108,6 +108,11 @@ class Store:
     def export(self, manifest: Manifest, folder: Path) -> None:
         """Write a manifest over what a folder already holds."""
         for path, entry in manifest.items():
+            with suppress(OSError):
+                # Reading a wheel is quicker than writing it, and a pipe must not be read.
+                status = (folder / path).lstat()
+                if 0 < status.st_size == entry.size and entry_of(folder / path) == entry:
+                    continue
             with temporary_file((folder / path).parent) as (file, partial):
                 file.close()  # Windows renames no open file.
                 if entry.kind == "link":

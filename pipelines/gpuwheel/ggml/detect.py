@@ -69,7 +69,7 @@ async def detect_ggml(engine: Engine, source: Tree, config: GgmlConfig) -> Ggml 
 
     functions = (await engine.search(code, _INITIALISER)).values() if mode == "plugins" else ()
     names = {re.findall(_INITIALISER, text, re.M)[0] for texts in functions for text in texts}
-    folders = (re.fullmatch(rf"{re.escape(path)}/src/(ggml-\w+)/CMakeLists.txt", p) for p in paths)
+    folders = map(re.compile(rf"{re.escape(path)}/src/(ggml-\w+)/CMakeLists.txt").fullmatch, paths)
     return Ggml(
         path=path,
         version=version or None,
