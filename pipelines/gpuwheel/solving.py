@@ -13,6 +13,7 @@ from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 from gpuwheel import network
 from gpuwheel.engines.download import get, index_files
 from gpuwheel.engines.foreign import is_foreign
+from gpuwheel.engines.rust_threads import settled
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import DownloadError, HashMismatchError, UsageError
 from gpuwheel.locks import Lock
@@ -43,7 +44,7 @@ async def solve(
     system = VIRTUAL_PACKAGES | ({"__glibc": glibc} if glibc else {})
     system = _SYSTEMS.get(subdir.partition("-")[0], system)
     try:
-        records = await rattler.solve(
+        solving = rattler.solve(
             [network.channel_url(CHANNEL)],
             specs,
             platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
@@ -54,6 +55,7 @@ async def solve(
                 for name, version in system.items()
             ],
         )
+        records = await settled(solving)
     except (SolverError, InvalidMatchSpecError) as error:
         cause = "\n  ".join(str(error).strip().splitlines()[:12])
         raise UsageError(

@@ -12,6 +12,7 @@ from rattler.exceptions import InstallerError
 
 from gpuwheel.engines.bytecode import settle_bytecode
 from gpuwheel.engines.foreign import is_foreign, unpack
+from gpuwheel.engines.rust_threads import settled
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import EngineError
 
@@ -28,7 +29,7 @@ async def install_packages(
     # Its name before py-rattler 0.30, which a Dagger engine installs with.
     kind = getattr(rattler, "Subdir", None) or vars(rattler)["Platform"]
     try:
-        await rattler.install(
+        installing = rattler.install(
             records,
             folder,
             unpacked,
@@ -36,6 +37,7 @@ async def install_packages(
             alternative_target_prefix=prefix,
             show_progress=False,
         )
+        await settled(installing)
     except InstallerError as error:
         raise EngineError(
             f"Could not install into {folder}: {error}.", "Check that its disk has room."

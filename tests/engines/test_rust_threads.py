@@ -1,0 +1,50 @@
+"""A program can exit as soon as it has solved or installed."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from making import write_channel
+
+# The thread that wakes the loop is held up just afterwards, as it can be on a busy machine.
+PROGRAM = """
+import asyncio, contextlib, pathlib, threading, time
+from gpuwheel.engines.conda import install_packages
+from gpuwheel.errors import UsageError
+from gpuwheel.solving import solve
+
+async def main():
+    loop = asyncio.get_running_loop()
+    wake = loop._write_to_self
+
+    def wake_and_linger():
+        wake()
+        if threading.get_ident() not in [each.ident for each in threading.enumerate()]:
+            time.sleep(0.5)
+            print("returned")
+
+    loop._write_to_self = wake_and_linger
+    with contextlib.suppress(UsageError):
+        await {}
+    print("done")
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "solve(['one'])",
+        "solve(['missing'])",
+        "install_packages({}, pathlib.Path('env').absolute(), '/env', pathlib.Path('unpacked'))",
+    ],
+)
+def test_no_thread_of_rattlers_is_left_inside_python(call, server, tmp_path):
+    write_channel(server.folder, "linux-64", {"one 1": {}})
+    env = os.environ | {"CONDA_CHANNEL_ALIAS": server.url}
+    argv = [sys.executable, "-c", PROGRAM.format(call)]
+    result = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "returned\ndone\n"), result.stderr
