@@ -99,7 +99,7 @@ class Backend:
     default_version: str | None = None
     #: The names under which the script `NAME.sh` beside this module is put on the path. Called as
     #: `architectures`, it prints the architectures that the compiler supports. A `NAME.cmake`
-    #: beside it becomes a part of CMake's toolchain file.
+    #: beside it becomes a part of CMake's toolchain file, and `NAME_scripts/` has its helpers.
     commands: tuple[str, ...] = ()
     #: The CMake defines that name architectures, and so mean the same as `--arch`.
     architecture_defines: tuple[str, ...] = ()

@@ -143,6 +143,9 @@ class Cuda(Backend):
             # CMake reads CUDAARCHS, and build scripts often read the define's name.
             **dict.fromkeys(("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"), _for_cmake(architectures)),
             "TORCH_CUDA_ARCH_LIST": ";".join(for_torch.values()),
+            # Many a setup.py compiles its kernels only if it has this or sees a GPU.
+            "FORCE_CUDA": "1",
+            "GPUWHEEL_CUDA_CODE": " ".join(architectures),
         }
 
     def runtimes(self, versions: Mapping[str, str]) -> Sequence[Runtime]:
@@ -203,8 +206,10 @@ BACKEND = Cuda(
     compile_env={
         "CUDACXX": "{compiler}/nvcc",
         "PYTORCH_NVCC": "{compiler}/nvcc",
-        "CUDA_HOME": f"{{sdk}}/{_TARGET}",
-        "CUDA_PATH": f"{{sdk}}/{_TARGET}",
+        "CUDA_HOME": "{tmp}/cuda",
+        "CUDA_PATH": "{tmp}/cuda",
+        "GPUWHEEL_ACTIVATE": "{compiler}/cuda_home.py",
+        "GPUWHEEL_NOTICES": "{tmp}/notices",
     },
     library_folders=(f"{_TARGET}/lib", "lib"),
     driver_libraries=(_DRIVER, "libnvidia-ml.so.1"),

@@ -1,5 +1,5 @@
 #!/bin/sh
-# nvcc, with the compiler cache, the locked gcc and compressed device code.
+# nvcc, with the build's architectures, the compiler cache, the locked gcc and compressed code.
 set -eu
 nvcc=$GPUWHEEL_MOUNT_SDK/bin/nvcc
 
@@ -16,6 +16,10 @@ if [ "${1:-}" = --through-sccache ]; then
     [ -s "$salt" ] || salt=/proc/sys/kernel/random/uuid
     SCCACHE_C_CUSTOM_CACHE_BUSTER=$(cat "$salt") exec "$GPUWHEEL_MOUNT_LAUNCHER/bin/sccache" "$@"
 fi
+
+[ "${1:-}" = --settled ] ||
+    exec "$GPUWHEEL_MOUNT_TOOLS/bin/python" -IBS "$GPUWHEEL_MOUNT_COMPILER/nvcc_arguments.py" "$@"
+shift
 
 job=other host=-ccbin=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++
 for word; do

@@ -285,6 +285,8 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
             rows.append(("left out", f"{', '.join(excluded)}, which its requirements have"))
         if wheel.needs:
             rows.append(("needs", f"{', '.join(wheel.needs)} on the user's machine"))
+        steps = (step for stage in record.stages for step in stage.steps)
+        rows += dict.fromkeys(("note", notice) for step in steps for notice in step.notices)
         rows += _finding_rows(wheel)
         rows += _smoke_rows(wheel)
         console.print()

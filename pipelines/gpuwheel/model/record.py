@@ -26,6 +26,8 @@ class StepRecord(Frozen):
     cached: bool
     #: The compiles of this run. None for a step that was cached or compiles nothing.
     compiler_cache: CompilerCache | None = None
+    #: Where the step has done other than the project asked, as with its GPU architectures.
+    notices: tuple[str, ...] = Field((), exclude_if=lambda notices: not notices)
 
 
 class StageRecord(Frozen):

@@ -24,6 +24,8 @@ class Toolkit(Frozen):
     runtimes: tuple[Runtime, ...] = ()
     #: False where the project cannot use the backend's software device.
     software_device: bool = True
+    #: Whether the user named the architectures, which may then overrule any that the project has.
+    chosen: bool = Field(False, exclude_if=lambda chosen: not chosen)
 
 
 class Target(Frozen):

@@ -26,7 +26,7 @@ def plan_toolkit(
                 f"The compiler of {spec.name} has no architecture {name}.",
                 f"It has: {', '.join(known for known in supported if 'compute_' not in known)}.",
             )
-    asked = asked or list(backend.default_architectures(spec.version, supported, use.as_built))
+    built = asked or backend.default_architectures(spec.version, supported, use.as_built)
     if config.runtime and backend.policies and config.runtime not in backend.policies:
         raise UsageError(
             f"The runtime of {backend.name} cannot be {config.runtime}: {backend.policy_limit}.",
@@ -36,7 +36,8 @@ def plan_toolkit(
     return Toolkit(
         backend=backend.name,
         version=spec.version,
-        architectures=tuple(in_order(set(map(use.as_built, asked)))),
+        architectures=tuple(in_order(set(map(use.as_built, built)))),
+        chosen=bool(asked),
         policy=(config.runtime or backend.policies[0]) if backend.policies else None,
         runtimes=platform.runtimes(backend.runtimes(versions) if versions else ()),
         software_device=use.software_device,

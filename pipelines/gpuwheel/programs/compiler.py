@@ -67,7 +67,9 @@ def prepare_cmake(
 
 def compile_report() -> dict[str, object]:
     """Return what a step that has compiled tells its stage."""
+    notices = Path(os.environ.get("GPUWHEEL_NOTICES", ""))
     return {
+        "notices": sorted(set(notices.read_text().splitlines())) if notices.is_file() else [],
         "compiler_cache": compiler_cache_counts(),
         "units": ninja_units(mounted("build", "src")),
     }

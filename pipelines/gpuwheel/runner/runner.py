@@ -206,6 +206,7 @@ class Runner:
                 seconds=_since(start),
                 cached=outcome.cached,
                 compiler_cache=None if outcome.cached else result.report.get("compiler_cache"),
+                notices=result.report.get("notices", ()),
             )
         )
         if outcome.exit_code:

@@ -1,0 +1,112 @@
+"""Gives a call of nvcc the build's architectures, and then hands it back to cuda.sh.
+
+It runs alone, for every call, and so imports little.
+"""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+
+_ARCHITECTURE_OPTIONS = {
+    "-arch": "arch",
+    "--gpu-architecture": "arch",
+    "-code": "code",
+    "--gpu-code": "code",
+    "-gencode": "gencode",
+    "--generate-code": "gencode",
+}
+_THREADS, _HOST = ("-t", "--threads"), ("-ccbin", "--compiler-bindir")
+#: With these, nvcc writes no device code, or that of a single architecture.
+_OTHER_WORK = re.compile(r"--?(E|M|MM|preprocess|generate-(nonsystem-)?dependencies|ptx|cubin|cuda)")
+_MAKES_DEVICE_CODE = re.compile(r".*\.cu|cu|--?x=cu|-dlink|--device-link")
+_FROM_CMAKE = "-forward-unknown-to-host-compiler"
+
+
+def split(words: Sequence[str], names: Collection[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Return the other words, and each of the named options with its value."""
+    others, options, pending = [], [], iter(words)
+    for word in pending:
+        name, has_value, value = word.partition("=")
+        if name in names:
+            options.append((name, value if has_value else next(pending, "")))
+        elif word in {"-Xcompiler", "-Xlinker", "-Xptxas", "-o"}:
+            others += [word, next(pending, "")]
+        else:
+            others.append(word)
+    return others, options
+
+
+def code_named(options: Sequence[tuple[str, str]]) -> set[str]:
+    """Return the code that nvcc makes for these options, such as sm_86 and compute_86."""
+    kinds = [(_ARCHITECTURE_OPTIONS[name], value) for name, value in options]
+    code: set[str] = set()
+    for kind, value in kinds:
+        if kind != "arch":
+            code.update(re.findall(r"(?:sm|compute|lto)_\w+", value.rpartition("code=")[2]))
+        elif all(other != "code" for other, _ in kinds):
+            code |= {value, value.replace("sm_", "compute_")}
+    return code
+
+
+def settled(named: set[str], asked: Sequence[str], *, from_cmake: bool) -> set[str]:
+    """Return the code to make where the project has named some, or none."""
+    special = {name for name in named if re.search(r"\d[af]$", name)}
+    # A file for one chip's own instructions cannot be compiled for another chip.
+    if (named and named == special) or any(name.startswith("lto_") for name in named):
+        return named
+    # Without its suffix, such code may compile and then lack its kernels' bodies.
+    kept = {name for name in special if name[:-1] in asked}
+    wanted = kept | {name for name in asked if name in named or name not in {k[:-1] for k in kept}}
+    # A CMake project may give some targets only those architectures that can run them.
+    return named if from_cmake and named and named <= wanted else wanted
+
+
+def _oldest(code: Collection[str]) -> int:
+    return min((int(number) for name in code for number in re.findall(r"\d+", name)), default=0)
+
+
+def _listed(code: Collection[str]) -> str:
+    return ", ".join(sorted(code, key=lambda name: (name[0] == "c", _oldest([name]), name)))
+
+
+def _with_architectures(words: list[str]) -> list[str]:
+    others, options = split(words, _ARCHITECTURE_OPTIONS)
+    asked = os.environ.get("GPUWHEEL_CUDA_CODE", "").split()
+    makes_code = options or any(map(_MAKES_DEVICE_CODE.fullmatch, others))
+    # CMake's probes ask nvcc what it does by itself.
+    is_probe = "/CMakeFiles/" in f"{os.getcwd()}/"  # noqa: PTH109
+    if not (asked and makes_code) or is_probe or any(map(_OTHER_WORK.fullmatch, others)):
+        return words
+    named = code_named(options)
+    if (code := settled(named, asked, from_cmake=_FROM_CMAKE in words)) == named:
+        return words
+    if _oldest(code) < _oldest(named) and "GPUWHEEL_ARCH_CHOSEN" not in os.environ:
+        sys.exit(
+            f"gpuwheel: error: the project compiles for {_listed(named)}, so its kernels may not"
+            f" work on sm_{_oldest(code)}, which is among the defaults. Choose with --arch."
+        )
+    if named:
+        with open(os.environ["GPUWHEEL_NOTICES"], "a") as notices:  # noqa: PTH123
+            notices.write(
+                f"the project's own nvcc flags ask for {_listed(named)};"
+                f" gpuwheel compiled for {_listed(code)} instead\n"
+            )
+    flags = (f"-gencode=arch=compute_{name.partition('_')[2]},code={name}" for name in code)
+    return [*sorted(flags), *others]
+
+
+def _without_our_host_compiler(words: list[str]) -> list[str]:
+    """torch and Rust name $CC or $CXX. That is our script, in whose place cuda.sh puts gcc."""
+    others, options = split(words, _HOST)
+    ours = os.environ["GPUWHEEL_MOUNT_COMPILER"]
+    programs = (shutil.which(value) or value for _, value in options)
+    return others if all(f"{path}/".startswith(f"{ours}/") for path in programs) else words
+
+
+if __name__ == "__main__":
+    # The step already has a compile on every core, and sccache cannot split one with threads.
+    given = [word for word in split(sys.argv[1:], _THREADS)[0] if not re.fullmatch(r"-t\d+", word)]
+    script = f"{os.environ['GPUWHEEL_MOUNT_COMPILER']}/nvcc"
+    os.execv(script, [script, "--settled", *_with_architectures(_without_our_host_compiler(given))])
