@@ -14,6 +14,9 @@ inputs:
   cpu:
     description: A CPU level such as avx2, as for --cpu. By default, the config's.
     default: ""
+  torch:
+    description: For an extension of torch, a release such as 2.11, as for --torch. By default, the config's.
+    default: ""
   source:
     description: A folder, an sdist, name==version, or a git URL@ref. By default, the checkout.
     default: ""
@@ -80,7 +83,7 @@ runs:
         BACKEND: ${{ inputs.backend }}
         ENGINE: ${{ inputs.engine }}
         MATRIX: ${{ toJSON(matrix) }} ${{ inputs.label }}
-        REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}${{ inputs.link }}${{ inputs.cpu }}
+        REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}${{ inputs.link }}${{ inputs.cpu }}${{ inputs.torch }}
       run: |
         export UV_TOOL_DIR="$RUNNER_TEMP/gpuwheel/tool" UV_TOOL_BIN_DIR="$RUNNER_TEMP/gpuwheel/bin"
         # Install the versions that gpuwheel is tested with, so that no new release can break a job.
@@ -149,12 +152,13 @@ runs:
         OUTPUT: ${{ inputs.output }}
         PLATFORM: ${{ inputs.platform }}
         SOURCE: ${{ inputs.source }}
+        TORCH: ${{ inputs.torch }}
       run: |
         xargs -r printf '%s\0' <<<"$ARGS" >"$RUNNER_TEMP/gpuwheel/args"
         more=() # The bash on macOS has no mapfile.
         while IFS= read -r -d '' word; do more+=("$word"); done <"$RUNNER_TEMP/gpuwheel/args"
         exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} ${PLATFORM:+"--platform=$PLATFORM"} \
-          ${LINK_MODE:+"--link=$LINK_MODE"} ${CPU:+"--cpu=$CPU"} \
+          ${LINK_MODE:+"--link=$LINK_MODE"} ${CPU:+"--cpu=$CPU"} ${TORCH:+"--torch=$TORCH"} \
           ${DEADLINE:+"--deadline=$DEADLINE"} --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
 
     - name: Export the cache

@@ -165,7 +165,8 @@ async def check(
 ) -> "list[CheckedWheel]":
     """Read wheels, folders of them or `name==version`, and run none of their code.
 
-    The `check` table of `options` adds to the config's. `cpu` scans the code for its CPU level.
+    The `check` table of `options` adds to the config's, and the wheels' symbols are looked up in
+    each of its releases of `torch`. `cpu` scans the code for its CPU level.
     """
     from gpuwheel.commands.check import check_wheels  # The readers are slow to import.
 
@@ -173,7 +174,8 @@ async def check(
     given = (options or Config()).check
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     config = own.model_copy(update=changes | {"ignore": (*own.ignore, *given.ignore)})
-    return await check_wheels(list(map(str, wheels)), config, gpus, reporter or Reporter(), cpu=cpu)
+    names, torch = list(map(str, wheels)), (options or Config()).torch or ()
+    return await check_wheels(names, config, gpus, reporter or Reporter(), cpu=cpu, torch=torch)
 
 
 async def smoke(

@@ -25,6 +25,14 @@ class DownloadError(GpuwheelError):
     """A server could not be reached, or refused."""
 
 
+class RefusedError(DownloadError):
+    """A server has answered with a status that asking again would not change."""
+
+    def __init__(self, message: str, hint: str, status: int) -> None:
+        super().__init__(message, hint)
+        self.status = status
+
+
 class HashMismatchError(GpuwheelError):
     """A file is not the one that its hash names."""
 

@@ -76,6 +76,7 @@ async def smoke_test(runner: Runner, part: Part, target: Target) -> SmokeTest:
         config.require_device,
         config.require_hardware,
         indexes=config.extra_index,
+        extends_torch=bool(target.torch),
     )
     return await with_downloads(runner, test)
 

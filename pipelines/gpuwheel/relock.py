@@ -9,6 +9,7 @@ from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.commands.lock import make_lock
 from gpuwheel.config.backend_spec import choose
 from gpuwheel.engines.lockfile import lock_path, read_definition
+from gpuwheel.locks import torch
 from gpuwheel.locks.solve import SUBDIR, solve_definition
 
 
@@ -18,6 +19,9 @@ def _versioned() -> list[str]:
 
 async def relock(name: str) -> None:
     """Write the lock of one definition, or of one backend at one version, such as `base.win-64`."""
+    if name == "torch":
+        torch.SHIPPED.write_text(await torch.shipped_text(), encoding="utf-8")
+        return
     name, _, subdir = name.rpartition(".") if "-" in name else (name, "", SUBDIR)
     is_versioned = name.rstrip("0123456789.") in _versioned()
     if tables := None if is_versioned else read_definition(name, subdir=subdir):

@@ -53,6 +53,10 @@ Pythons = Annotated[
     list[str] | None,
     Doc("The Pythons to build for and test on, such as 3.10,3.14t or all. Default: 3.12."),
 ]
+Torch = Annotated[
+    list[str] | None,
+    Doc("For an extension of torch: its releases, such as 2.11,2.16. Default: the newest."),
+]
 Python = Annotated[str | None, Doc("The Python to build for. Default: 3.12.")]
 Defines = Annotated[list[str] | None, Doc("A CMake define, as NAME=VALUE. Repeat it for several.")]
 Dist = Annotated[dagger.Directory, Doc("A folder of wheels with their records, such as dist.")]

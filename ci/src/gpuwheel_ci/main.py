@@ -43,6 +43,7 @@ from gpuwheel_ci.arguments import (
     Runtime,
     Sdist,
     Source,
+    Torch,
     Wheel,
 )
 from gpuwheel_ci.caches import Caches
@@ -98,6 +99,7 @@ class Gpuwheel(Caches, Releases):
         ] = None,
         platform: Platforms = None,
         require_hardware: RequireHardware = False,
+        torch: Torch = None,
     ) -> dagger.Directory:
         """Build, repair, check and smoke-test wheels. Add `export --path=dist` to get them."""
         request = await self._request(locals())
@@ -152,6 +154,7 @@ class Gpuwheel(Caches, Releases):
         git_describe: GitDescribe = None,
         matrix: Annotated[bool, Doc("Return a CI matrix with a job for each backend.")] = False,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> str:
         """Show what a build would do, without installing or compiling anything."""
         request = await self._request(locals())
@@ -186,6 +189,7 @@ class Gpuwheel(Caches, Releases):
         cpu: Cpu = None,
         link: Link = None,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> dagger.Directory:
         """The outputs of the project's deps command, or ggml's plugins or object files."""
         return await _product(await self._request(locals()), "deps")
@@ -202,6 +206,7 @@ class Gpuwheel(Caches, Releases):
         cpu: Cpu = None,
         link: Link = None,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> dagger.Directory:
         """The wheel as the project's own build backend made it, before repair."""
         return await _product(await self._request(locals()), "wheel")
@@ -219,6 +224,7 @@ class Gpuwheel(Caches, Releases):
         link: Link = None,
         runtime: Runtime = None,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> dagger.Directory:
         """The repaired wheel, before any check or test."""
         return await _product(await self._request(locals()), "repair")
@@ -237,6 +243,7 @@ class Gpuwheel(Caches, Releases):
         link: Link = None,
         runtime: Runtime = None,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> str:
         """Read a wheel for faults, without running it. Fails on any that is an error."""
         return await _examined(await self._request(locals()), "check", wheel)
@@ -257,6 +264,7 @@ class Gpuwheel(Caches, Releases):
         require_device: RequireDevice = False,
         platform: Platforms = None,
         require_hardware: RequireHardware = False,
+        torch: Torch = None,
     ) -> str:
         """Check a wheel, install it and run the source's smoke tests, on a GPU if there is one."""
         return await _examined(await self._request(locals()), "smoke", wheel)
@@ -280,6 +288,7 @@ class Gpuwheel(Caches, Releases):
         link: Link = None,
         runtime: Runtime = None,
         platform: Platforms = None,
+        torch: Torch = None,
     ) -> dagger.Container:
         """Build up to a stage, and open a terminal in it with its command at hand."""
         request = await self._request(locals())

@@ -37,6 +37,7 @@ OPTIONS = {
     "require_device": "require_device",
     "require_hardware": "require_hardware",
     "floor": "floor",
+    "torch": "torch",
     "sdist": "sdist",
     "git_describe": "git_describe",
 }

@@ -15,13 +15,15 @@ from gpuwheel.base.credentials import redact as redact
 from gpuwheel.errors import UsageError
 
 NETWORK_HINT = (
-    "Check the network. To use a mirror, set CONDA_CHANNEL_ALIAS, PIP_INDEX_URL or"
-    " GPUWHEEL_DEBIAN_MIRROR. To use a proxy, set HTTPS_PROXY, and for a private CA, SSL_CERT_FILE."
+    "Check the network. To use a mirror, set CONDA_CHANNEL_ALIAS, PIP_INDEX_URL,"
+    " GPUWHEEL_DEBIAN_MIRROR or GPUWHEEL_TORCH_INDEX. To use a proxy, set HTTPS_PROXY, and for a"
+    " private CA, SSL_CERT_FILE."
 )
 
 REMOTE_CACHE_VARIABLE = "GPUWHEEL_REMOTE_CACHE"
 CHANNEL_VARIABLE = "CONDA_CHANNEL_ALIAS"
 _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE = "GPUWHEEL_DEBIAN_MIRROR", "GPUWHEEL_DEBIAN_SNAPSHOT"
+TORCH_INDEX, _TORCH_VARIABLE = "https://download.pytorch.org/whl", "GPUWHEEL_TORCH_INDEX"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
 _INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
@@ -47,9 +49,14 @@ def snapshot_url() -> str:
     return (os.environ.get(_SNAPSHOT_VARIABLE) or "https://snapshot.debian.org").rstrip("/")
 
 
+def torch_index_url() -> str:
+    """Return the address below which PyTorch has an index for each build, or the user's mirror."""
+    return (os.environ.get(_TORCH_VARIABLE) or TORCH_INDEX).rstrip("/")
+
+
 def mirrors() -> dict[str, str]:
     """Return the variables that make another process use the same mirrors as this one."""
-    names = (CHANNEL_VARIABLE, _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE)
+    names = (CHANNEL_VARIABLE, _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE, _TORCH_VARIABLE)
     chosen = {name: os.environ.get(name) for name in names} | {_INDEX_VARIABLES[0]: index_url()}
     return {name: value for name, value in chosen.items() if value}
 

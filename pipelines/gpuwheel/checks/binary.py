@@ -20,13 +20,16 @@ MAX_TABLE_BYTES = 64 << 20
 #: A name in the form of those of CPython's C interface.
 PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]\w*")
 _LONGEST_NAME = 256
+_LENT = re.compile(
+    rb"_?Py|(aoti_)?torch_|_Z(T[VIS])?N[KRO]*(8pybind11|3c10|4c10d|2at|5torch|6caffe2)"
+)
 
 
 class Symbols(NamedTuple):
     """The symbols of a binary that `Binary` keeps."""
 
     imports: frozenset[str]
-    python_exports: frozenset[str]
+    own_exports: frozenset[str]
 
 
 class CorruptError(Exception):
@@ -63,8 +66,8 @@ class Binary:
     signs: frozenset[str] = frozenset()
     #: The symbols without which it cannot be loaded, as C names them. Long names are cut.
     imports: frozenset[str] = frozenset()
-    #: The symbols that it defines itself, although they are named like CPython's.
-    python_exports: frozenset[str] = frozenset()
+    #: The symbols that it defines itself, although they are named like CPython's or torch's.
+    own_exports: frozenset[str] = frozenset()
     #: Why the loader would reject it.
     damage: str | None = None
     #: Why it gets an executable stack, if it does.
@@ -94,7 +97,7 @@ def symbols_of(names: bytes, entries: Iterable[tuple[int, bool]]) -> Symbols:
     imports: set[str] = set()
     exports: set[str] = set()
     for start, is_defined in entries:
-        if not is_defined or names.startswith((b"Py", b"_Py"), start):
+        if not is_defined or _LENT.match(names, start):
             name = names[start : start + _LONGEST_NAME].partition(b"\0")[0].decode("latin-1")
             (exports if is_defined else imports).add(name)
     return Symbols(frozenset(imports - {""}), frozenset(exports))

@@ -45,9 +45,19 @@ def describe(path: Path) -> Facts:
         "size": path.stat().st_size,
         "version": str(version),
         "tags": sorted(map(str, tags)),
-        "requires": metadata.get_all("Requires-Dist", []),
-        "imports": _importable(names),
+        "requires": (requires := metadata.get_all("Requires-Dist", [])),
+        "imports": _after_torch(_importable(names), names, requires),
     }
+
+
+def _after_torch(modules: list[str], paths: list[str], requires: list[str]) -> list[str]:
+    """A bare extension of torch is for use once torch is loaded. A package must see to that."""
+    bare = {path.partition(".")[0] for path in paths if re.fullmatch(r"[^/]+\.(so|pyd)", path)}
+    if bare.isdisjoint(modules) or not any(
+        re.fullmatch(r"torch(?![\w.-])[^;]*", text) for text in requires
+    ):
+        return modules
+    return [*(name for name in modules if name not in bare), "torch", *sorted(bare & {*modules})]
 
 
 def _importable(paths: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 from gpuwheel.checks.gpu_coverage import Coverage, coverage_of
 from gpuwheel.checks.gpus import GpuModel
 from gpuwheel.checks.linking import Link, link
+from gpuwheel.checks.torch_abi import TorchSymbols
 from gpuwheel.checks.wheel import Wheel
 
 Severity = Literal["error", "warning"]
@@ -64,6 +65,8 @@ class Subject:
     #: The GPU models that the user asked about.
     gpus: Sequence[GpuModel] = ()
     max_size: int | None = None
+    #: The builds of torch that it must load beside.
+    torches: Sequence[TorchSymbols] = ()
 
     @functools.cached_property
     def links(self) -> list[Link]:

@@ -78,6 +78,8 @@ class Options:
         Fail unless the wheel has computed on a real GPU.
     python
         The Pythons to build for and test on, such as 3.12, 3.10,3.14t or all. Default: 3.12.
+    torch
+        For an extension of torch: its releases, such as 2.11,2.16, or none. Default: the newest.
     floor
         The oldest Linux that the wheel is for: manylinux_2_28 (the default) or manylinux2014.
     sdist
@@ -109,6 +111,7 @@ class Options:
     require_device: bool = False
     require_hardware: bool = False
     python: tuple[str, ...] = ()
+    torch: tuple[str, ...] = ()
     floor: str | None = None
     sdist: bool = False
     git_describe: str | None = None
@@ -137,6 +140,7 @@ class Options:
             sdist=self.sdist,
             git_describe=self.git_describe,
             platforms=self.platform,
+            torch=self.torch,
         )
 
 
@@ -281,6 +285,7 @@ def shell(
 def check(
     *wheels: str,
     gpu: tuple[str, ...] = (),
+    torch: tuple[str, ...] = (),
     ignore: tuple[str, ...] = (),
     strict: bool = False,
     no_cpu_scan: bool = False,
@@ -296,6 +301,8 @@ def check(
         Wheels, folders of them, or name==version.
     gpu
         A card that must be covered, such as sm_120, gfx1030 or "RTX 4090". Repeat it for several.
+    torch
+        A release of torch that must have the wheel's symbols, such as 2.11. It is downloaded once.
     ignore
         A rule to leave out. Repeat it, or use commas, for several.
     strict
@@ -314,7 +321,7 @@ def check(
     if json and markdown:
         raise UsageError("Both --json and --markdown were given.", "Give one of them.")
     table = {"ignore": ignore} | ({"strict": True} if strict else {})
-    options = Config.parse({"check": table}, "the options")
+    options = Config.parse({"check": table, "torch": torch}, "the options")
 
     async def work(reporter: Reporter) -> "list[CheckedWheel]":
         return await api.check(

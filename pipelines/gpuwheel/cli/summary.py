@@ -1,5 +1,6 @@
 """Prints plans, closing tables and errors."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from gpuwheel.base.formatting import duration, size
 from gpuwheel.base.network import redact
+from gpuwheel.cli.torch import torch_lines
 from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.commands.smoke import SmokeRun
 from gpuwheel.config.schema import Config
@@ -190,6 +192,7 @@ def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
             uses.append("the wheels are built from it")
         yield "sdist", ", and ".join(uses)
     yield "python", ", ".join(target.pythons)
+    yield from (("torch", text) for text in torch_lines(target))
     total = size(sum(package.size for package in packages))
     yield "toolchain", f"{len(packages)} locked packages, {total}"
     if target.extra_packages:
@@ -279,7 +282,9 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
         runtimes = {
             runtime.requirement for toolkit in record.target.kits for runtime in toolkit.runtimes
         }
-        if declared := [name for name in wheel.requires if name in runtimes]:
+        if declared := [
+            name for name in wheel.requires if name in runtimes or re.match(r"torch[=>]=", name)
+        ]:
             rows.append(("requires", " ".join(declared)))
         if excluded := [name for name in wheel.left_out if name not in wheel.needs]:
             rows.append(("left out", f"{', '.join(excluded)}, which its requirements have"))
@@ -305,7 +310,10 @@ def _finding_rows(wheel: WheelRecord) -> list[tuple[str, str]]:
 def _smoke_rows(wheel: WheelRecord) -> Iterable[tuple[str, str | Text]]:
     for smoke in wheel.smoke:
         python = f"Python {smoke.python}"
-        where = ", ".join(filter(None, [smoke.backend, f"{smoke.test} test", python, smoke.libc]))
+        torch = smoke.torch and f"torch {smoke.torch}"
+        where = ", ".join(
+            filter(None, [smoke.backend, f"{smoke.test} test", python, torch, smoke.libc])
+        )
         what = f": {smoke.detail}"
         if smoke.result == "computed" and smoke.device:
             what = f" on {smoke.device}, {smoke.device_kind}"

@@ -13,8 +13,10 @@ from gpuwheel.checks.gpus import GpuModel, find_gpu
 from gpuwheel.checks.profile import Profile, profile
 from gpuwheel.checks.rule import Subject
 from gpuwheel.checks.rules import apply_rules, require_rules
+from gpuwheel.checks.torch_abi import TorchSymbols
 from gpuwheel.checks.wheel import read_wheel
 from gpuwheel.checks.wheel_paths import expand_pattern, wheels_in
+from gpuwheel.commands.check_torch import symbols_of_torch
 from gpuwheel.config.schema import CheckConfig
 from gpuwheel.engines.download_cache import Downloads
 from gpuwheel.engines.store import Store
@@ -48,7 +50,13 @@ class CheckedWheel(Frozen):
 
 
 async def check_wheels(
-    given: Sequence[str], config: CheckConfig, gpus: Sequence[str], reporter: Reporter, *, cpu: bool
+    given: Sequence[str],
+    config: CheckConfig,
+    gpus: Sequence[str],
+    reporter: Reporter,
+    *,
+    cpu: bool,
+    torch: Sequence[str] = (),
 ) -> list[CheckedWheel]:
     """Check wheels, folders of wheels, and releases. A rejected wheel does not stop the rest."""
     if not given:
@@ -59,9 +67,12 @@ async def check_wheels(
     sources, checked = [_source(text) for text in given], []
     for source in sources:
         for path in await _download(source, reporter) if isinstance(source, Release) else source:
+            torches = [await symbols_of_torch(version, path.name, reporter) for version in torch]
             with reporter.activity("", "check", path.name):
                 checked.append(
-                    await run_sync(_check, path, config, models, cpu, abandon_on_cancel=True)
+                    await run_sync(
+                        _check, path, config, models, cpu, torches, abandon_on_cancel=True
+                    )
                 )
     return checked
 
@@ -92,12 +103,18 @@ async def _download(release: Release, reporter: Reporter) -> list[Path]:
     return paths
 
 
-def _check(path: Path, config: CheckConfig, gpus: Sequence[GpuModel], cpu: bool) -> CheckedWheel:
+def _check(
+    path: Path,
+    config: CheckConfig,
+    gpus: Sequence[GpuModel],
+    cpu: bool,
+    torches: Sequence[TorchSymbols],
+) -> CheckedWheel:
     try:
         wheel = read_wheel(path, cpu=cpu)
     except UsageError as error:
         return CheckedWheel(name=path.name, refusal=f"{error.message} {error.hint}")
-    subject = Subject(wheel, gpus=gpus, max_size=config.max_size)
+    subject = Subject(wheel, gpus=gpus, max_size=config.max_size, torches=torches)
     findings = tuple(Finding(**finding) for finding in apply_rules(subject, config.ignore))
     return CheckedWheel(
         name=path.name,

@@ -27,6 +27,7 @@ from gpuwheel.locks.solve import SUBDIR, solve_definition
 from gpuwheel.locks.source_tags import lock_tags
 from gpuwheel.planning.platform_matrix import pair_up
 from gpuwheel.planning.target import bare_target
+from gpuwheel.planning.variants import variants_of
 from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.platforms.builders import require_builder
 from gpuwheel.runner.context import Context
@@ -66,6 +67,7 @@ async def _lock_backends(
     wanted = dict.fromkeys(
         (find_platform(platform.builder) if platform.emulator else platform, spec)
         for platform, wheel in pairs
+        if any(variants_of(config, BuildKey.of(wheel, platform.name), Config()))
         for spec in wheel
     )
     written = []

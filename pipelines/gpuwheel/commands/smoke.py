@@ -114,6 +114,7 @@ async def plan_tests(
         require_hardware=options.require_hardware or config.require_hardware,
         no_floor=too_new_for_floor(prebuilt, target),
         indexes=config.extra_index,
+        extends_torch=bool(target.torch),
     )
     return PlannedTests(
         prebuilt, prebuilt.with_excluded(record, config), record, target, test, notes

@@ -9,7 +9,7 @@ from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.errors import UsageError, suggest
 
 _SPEC = re.compile(r"([a-z]+)(?:[-_=:@]{0,2}v?(\d{1,5}(?:\.\d{1,4}){0,2}))?")
-_LABEL = re.compile(r"(?<![^.])[a-z]+(?:\d+(?:\.\d+)?)?(?![^.])")
+_LABEL = re.compile(r"(?<![^.])[a-z]+?(?:\d+(?:\.\d+)?)?(?=torch\d|\.|$)")
 
 
 class BackendSpec(NamedTuple):

@@ -272,6 +272,22 @@ class BuildConfig(_Table):
         " `gfx1100` or `gfx90a:xnack+`. A GPU's name, such as `RTX 3060`, means its architecture."
         " The default covers the current GPU models.",
     )
+    torch: values.Torch = _key(
+        (),
+        "An extension of torch gets a wheel for each of these releases, such as `2.11`. The default"
+        " is the newest. With `false`, it is built as any other project is.",
+    )
+    torch_label: values.TorchLabel = _key(
+        "{backend}torch{torch}",
+        "This is the template for what follows the `+` in the version of an extension of torch. It"
+        " can use `{backend}`, `{toolkit}`, `{toolkit_major}`, `{torch}`, `{torch_major}` and"
+        " `{torch_minor}`.",
+    )
+    torch_stable_abi: bool | None = _key(
+        None,
+        "If true, an extension uses only torch's stable ABI, and one wheel serves many releases. By"
+        " default, gpuwheel tells from the headers that it includes.",
+    )
     cpu: values.Cpu = _key(
         None,
         "This is the CPU level: the instructions that the wheel may use. `dispatch` picks the"
@@ -384,8 +400,8 @@ class _Conditional(BuildConfig):
     when: Annotated[dict[str, BuildConfig], BeforeValidator(by_condition)] = _key(
         dict,
         "Each table in `when` holds settings that apply only under a condition, as in"
-        " `when.cuda.arch`. A condition is a backend, a platform, a link mode, a CPU level, or"
-        " several of them together.",
+        " `when.cuda.arch`. A condition is a backend, a platform, a link mode, a CPU level, a"
+        " release of torch, or several of them together.",
     )
 
     @field_serializer("when")
@@ -401,6 +417,12 @@ class _Conditional(BuildConfig):
             if (table.link or table.cpu) and words & set(CPU_LEVELS):
                 raise ValueError(
                     f"when.{condition} depends on the CPU level, and can set neither it nor `link`"
+                )
+            chooses_torch = {"torch", "torch_stable_abi"} & table.model_fields_set
+            is_later = words & {*LINK_MODES, *CPU_LEVELS} or "torch" in condition
+            if chooses_torch and is_later:
+                raise ValueError(
+                    f"when.{condition} holds only once torch is chosen, and cannot do that"
                 )
         return self
 
@@ -541,6 +563,7 @@ class Config(_Conditional):
         git_describe: str | None = None,
         platforms: Sequence[str] = (),
         require_hardware: bool = False,
+        torch: Sequence[str] = (),
     ) -> Self:
         """Return a config with only the keys that the command line's options set."""
         for text in define:
@@ -556,7 +579,7 @@ class Config(_Conditional):
         options |= {"arch": arch, "cpu": cpu, "link": link, "runtime": runtime}
         options |= {"require-device": require_device, "floor": floor, "sdist": sdist}
         options |= {"git-describe": git_describe, "platforms": platforms}
-        options |= {"require-hardware": require_hardware}
+        options |= {"require-hardware": require_hardware, "torch": torch}
         return cls.parse({key: value for key, value in options.items() if value}, "the options")
 
     @classmethod

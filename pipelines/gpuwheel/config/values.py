@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator
 from gpuwheel.base.credentials import SECRET_VARIABLE, redact, without_logins
 from gpuwheel.checks.gpus import with_gpu_names_read
 from gpuwheel.config.commands import read_commands
+from gpuwheel.config.torch import read_label, read_versions
 from gpuwheel.config.variants import CpuLevel, LinkMode, read_cpu_levels, read_link_modes
 from gpuwheel.config.when import read_condition, read_pair
 from gpuwheel.sources.pins import read_download, read_pin, read_sha256
@@ -281,6 +282,8 @@ Pythons = Annotated[
 ]
 Cpu = Annotated[CpuLevel | tuple[CpuLevel, ...] | None, BeforeValidator(read_cpu_levels)]
 Link = Annotated[LinkMode | tuple[LinkMode, ...] | None, BeforeValidator(read_link_modes)]
+Torch = Annotated[tuple[str, ...] | Literal[False], _reads(read_versions, _Strings | bool)]
+TorchLabel = Annotated[str, AfterValidator(read_label)]
 Conditions = Annotated[tuple[Annotated[str, AfterValidator(read_condition)], ...], _OneOrMore]
 Pairs = Annotated[tuple[Annotated[str, AfterValidator(read_pair)], ...], _OneOrMore]
 Floor = Annotated[Literal["manylinux_2_28", "manylinux2014"], BeforeValidator(_floor)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+from gpuwheel.config.torch import RELEASE_WORD
 from gpuwheel.errors import suggest
 
 LinkMode = Literal["dynamic", "static"]
@@ -23,8 +24,9 @@ def read_cpu_levels(value: object) -> object:
 
 
 def variant_words(label: str) -> list[str]:
-    """Return the link mode and the CPU level in a label, such as `cu126.static`."""
-    return [word for word in label.split(".") if word in {*LINK_MODES, *CPU_LEVELS}]
+    """Return the torch, link mode and CPU level in a label, such as `cu130torch2.11.static`."""
+    words = [word for word in label.split(".") if word in {*LINK_MODES, *CPU_LEVELS}]
+    return [*(match[0] for match in RELEASE_WORD.finditer(label)), *words]
 
 
 def _one_or_several(value: object, known: Sequence[str], what: str) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.config.backend_spec import read_backend
 from gpuwheel.config.build_key import BuildKey
+from gpuwheel.config.torch import RELEASE_WORD
 from gpuwheel.config.variants import CPU_LEVELS, LINK_MODES
 from gpuwheel.errors import suggest
 
@@ -52,7 +53,7 @@ def facts(key: BuildKey, *chosen: str | None) -> set[str]:
     system, machine = key.platform.split("-")[:2]
     machines = ("aarch64", "arm64") if machine in {"aarch64", "arm64"} else (machine,)
     words = {system, *(f"{system}-{name}" for name in machines)}
-    words.update(filter(None, [*chosen, *key.variant.split(".")]))
+    words.update(filter(None, [*chosen, *re.findall(r"torch\d+\.\d+|[^.]+", key.variant)]))
     for spec in key.specs:
         words |= {spec.backend, spec.name, spec.name.partition(".")[0]}
     return words
@@ -83,7 +84,7 @@ def _flattened(outer: str, tables: Mapping[str, object]) -> Iterator[tuple[str, 
 
 def _is_condition(key: str) -> bool:
     try:
-        return key[:1].isdigit() or bool(_word(key.lower().partition(" ")[0]))
+        return bool(re.match(r"(?i)(torch)?\d", key) or _word(key.lower().partition(" ")[0]))
     except ValueError:
         return False
 
@@ -96,11 +97,17 @@ def _joined(text: str) -> str:
 def _kind(word: str) -> str:
     if word in (*LINK_MODES, *CPU_LEVELS):
         return "link" if word in LINK_MODES else "cpu"
+    if word.startswith("torch"):
+        return "torch"
     return "platform" if word.startswith(_SYSTEMS) else "backend"
 
 
 def _word(word: str) -> str:
-    if word in (*LINK_MODES, *CPU_LEVELS) or re.fullmatch(_PLATFORM, word):
+    if (
+        word in (*LINK_MODES, *CPU_LEVELS)
+        or re.fullmatch(_PLATFORM, word)
+        or RELEASE_WORD.fullmatch(word)
+    ):
         return word
     if (spec := read_backend(word)) and (
         find_backend(spec.backend).default_version or not spec.version
@@ -108,4 +115,6 @@ def _word(word: str) -> str:
         return spec.name
     known = [*backend_names(), *_SYSTEMS, *LINK_MODES, *CPU_LEVELS]
     hint = suggest(word, known)
-    raise ValueError(f"'{word}' is no backend, platform, link mode or CPU level\n{hint}")
+    raise ValueError(
+        f"'{word}' is no backend, platform, link mode, CPU level or release of torch\n{hint}"
+    )

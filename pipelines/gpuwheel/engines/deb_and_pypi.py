@@ -11,12 +11,17 @@ import stat
 import tarfile
 import zipfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from gpuwheel.base import network
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import EngineError
 
+if TYPE_CHECKING:
+    from gpuwheel.engines.fetch import IndexFile
+
+PYTORCH = "pytorch"
 _AR_HEADER = 60
 
 
@@ -25,13 +30,20 @@ def is_deb_or_wheel(package: Package) -> bool:
     return package.kind != "conda"
 
 
+async def listing(channel: str) -> "list[IndexFile]":
+    """Return the wheels of a channel, which is `pypi/PROJECT` or `pytorch/BUILD`."""
+    from gpuwheel.engines.fetch import index_files  # A cached build needs no httpx.
+
+    index, _, name = channel.partition("/")
+    if index == PYTORCH:
+        return await index_files("torch", f"{network.torch_index_url()}/{name}")
+    return await index_files(name)
+
+
 async def addresses(package: Package) -> list[str]:
     """Return the URLs from which a package can be downloaded, in the order to try them."""
     if package.kind == "wheel":
-        from gpuwheel.engines.fetch import index_files  # A cached build needs no httpx.
-
-        files = await index_files(package.channel.removeprefix("pypi/"))
-        return [file.url for file in files if file.name == package.name]
+        return [file.url for file in await listing(package.channel) if file.name == package.name]
     if package.kind == "deb":
         path = f"{package.channel.removeprefix('debian/')}/{quote(package.name)}"
         return [f"{network.debian_url()}/{path}"]

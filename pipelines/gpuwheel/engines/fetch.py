@@ -23,6 +23,8 @@ from gpuwheel.errors import HashMismatchError, UsageError
 class IndexFile(NamedTuple):
     name: str
     url: str
+    #: It is empty if the index does not give it.
+    sha256: str
 
 
 async def download(
@@ -60,13 +62,18 @@ async def get(url: str) -> bytes:
     return await with_retries(url, once)
 
 
-async def index_files(project: str) -> list[IndexFile]:
-    """Return a project's files on the package index."""
+async def index_files(project: str, index: str | None = None) -> list[IndexFile]:
+    """Return a project's files on an index, which defaults to the user's package index."""
     # The page is parsed by hand, because the Dagger agent's Python does not have pypi-simple.
-    page = f"{(index_url() or 'https://pypi.org/simple').rstrip('/')}/{project}/"
-    links = re.findall(r"""href=["']([^"'#]+)""", (await get(page)).decode())
-    urls = [with_login(urljoin(page, html.unescape(link)), page) for link in links]
-    return [IndexFile(unquote(urlsplit(url).path.rpartition("/")[2]), url) for url in urls]
+    page = f"{(index or index_url() or 'https://pypi.org/simple').rstrip('/')}/{project}/"
+    links = re.findall(r"""href=["']([^"'#]+)(?:#sha256=(\w{64}))?""", (await get(page)).decode())
+    urls = [
+        (with_login(urljoin(page, html.unescape(link)), page), sha256) for link, sha256 in links
+    ]
+    return [
+        IndexFile(unquote(urlsplit(url).path.rpartition("/")[2]), url, sha256)
+        for url, sha256 in urls
+    ]
 
 
 class _Transfer:

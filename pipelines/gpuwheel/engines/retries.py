@@ -10,7 +10,7 @@ import httpx
 
 from gpuwheel.base.network import NETWORK_HINT, redact
 from gpuwheel.engines.protocol import SILENT, Monitor
-from gpuwheel.errors import DownloadError
+from gpuwheel.errors import DownloadError, RefusedError
 
 _PAUSES = (0.5, 2.0)
 #: The pauses for a server that throttles, where it names no longer one.
@@ -42,7 +42,8 @@ async def with_retries(
             status = error.response.status_code
             cause = f"the server answered {status}"
             if status not in _TRANSIENT_STATUSES:
-                break
+                message = redact(f"Could not download {url}: {cause}.")
+                raise RefusedError(message, hint, status) from None
             asked = seconds_asked(error.response.headers.get("Retry-After", ""))
             is_throttled = throttles or status == 429 or asked is not None
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -60,9 +60,6 @@ class ProjectKind(Protocol):
     def stages(self) -> Sequence[str]:
         """The stages that `prepare` runs."""
 
-    def variants(self, config: Config) -> Sequence[str]:
-        """Return the variants to build for each backend and platform, or one empty name."""
-
     async def objections(
         self, package: PackageFiles, key: BuildKey, defines: Mapping[str, str]
     ) -> list[UsageError]:

@@ -22,9 +22,6 @@ class PlainProject(ProjectKind):
     needs_cpu_flags = True
     stages = ()
 
-    def variants(self, config: Config) -> Sequence[str]:
-        return [""]
-
     async def objections(
         self, package: PackageFiles, key: BuildKey, defines: Mapping[str, str]
     ) -> list[UsageError]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuwheel.engines.lockfile import Lock, load_lock
 from gpuwheel.engines.values import Environment
+from gpuwheel.locks.extra_packages import FOR_TORCH
 from gpuwheel.platforms import Platform
 
 
@@ -41,7 +42,8 @@ def environments(
     found = base_environments(platform, "toolchain")
     for backend, ending in name_endings(list(locks)).items():
         if lock := locks[backend]:
-            found |= {name + ending: lock.environment(name) for name in lock.environments}
+            names = (name for name in lock.environments if name != FOR_TORCH)
+            found |= {name + ending: lock.environment(name) for name in names}
     found["checker"] = checker(platform)
     interpreters = load_lock("python", platform.subdir)
     found |= {version: interpreters.environment(version, "python") for version in pythons}

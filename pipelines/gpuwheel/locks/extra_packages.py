@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.deb_and_pypi import is_deb_or_wheel
-from gpuwheel.engines.lockfile import Lock
+from gpuwheel.engines.lockfile import Lock, load_lock, shipped_locks
 from gpuwheel.engines.store import Store
 from gpuwheel.engines.values import Package
+
+#: The part of a lock that joins the SDK for an extension of torch, and is never installed alone.
+FOR_TORCH = "torch"
 
 
 async def with_packages(
@@ -34,6 +37,16 @@ async def with_packages(
     sdk = (*map(Package.model_validate, known), *filter(is_deb_or_wheel, locked))
     changes = {"environments": lock.environments | {"sdk": sdk}, "extra": (*lock.extra, *missing)}
     return lock.model_copy(update=changes)
+
+
+def with_torch_headers(lock: Lock, name: str, subdir: str) -> Lock:
+    """Return a lock whose SDK also has the libraries whose headers torch's own headers include."""
+    # A project's lock may be older than these packages, and the shipped one then supplies them.
+    has_own = FOR_TORCH in lock.environments or name not in shipped_locks(subdir)
+    more = (lock if has_own else load_lock(name, subdir)).environments.get(FOR_TORCH, ())
+    present = lock.versions("sdk")
+    sdk = (*lock.environments["sdk"], *(own for own in more if own.package_name not in present))
+    return lock.model_copy(update={"environments": lock.environments | {"sdk": sdk}})
 
 
 def _exactly(package: Package) -> str:

@@ -68,6 +68,8 @@ class SmokeResult(Frozen):
     failed: str | None = None
     #: What was skipped, and what stood in for the real thing, such as Wine or stub libraries.
     notes: tuple[str, ...] = ()
+    #: The version of the torch that an extension was tested beside.
+    torch: str | None = Field(None, exclude_if=lambda version: not version)
 
 
 class WheelRecord(File):

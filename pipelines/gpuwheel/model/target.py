@@ -9,6 +9,7 @@ from gpuwheel.backends.base import Policy, Runtime
 from gpuwheel.base.immutable import Frozen
 from gpuwheel.config.build_key import BuildKey
 from gpuwheel.engines.values import Environment
+from gpuwheel.locks.torch import Torch
 from gpuwheel.model.ggml import GgmlBuild
 
 
@@ -63,6 +64,8 @@ class Target(Frozen):
     variant: str = Field("", exclude_if=lambda variant: not variant)
     #: The words of the variant that its wheels have in their local version or their suffix.
     variant_label: str = Field("", exclude_if=lambda label: not label)
+    #: The torch that an extension is built against. Each Python's environment holds its wheel.
+    torch: Torch | None = Field(None, exclude_if=lambda torch: not torch)
 
     @property
     def distribution(self) -> str:

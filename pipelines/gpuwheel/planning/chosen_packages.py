@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
+from gpuwheel.config.schema import Config
 from gpuwheel.errors import UsageError, suggest
-from gpuwheel.model.plan import Part, Plan
+from gpuwheel.model.plan import Plan, Project
 from gpuwheel.model.target import Target
 from gpuwheel.stages.local_wheels import project_name
 
@@ -23,7 +24,8 @@ def only_packages(plan: Plan, names: Sequence[str]) -> Plan:
         for target in reversed(targets):
             if needed & {target.package, target.distribution}:
                 kept.append(target)
-                required = _required(plan.part(target))
+                part = plan.part(target)
+                required = required_names(part.project, part.config)
                 needed |= {own.package for own in targets} if required is None else required
     kept = [target for target in plan.targets if target in kept]
     return Plan.of(list(map(plan.part, kept)), kept, plan.config, plan.config_file)
@@ -45,10 +47,9 @@ def _meant(text: str, targets: Sequence[Target]) -> set[str]:
     return {package for word in words for package in named(word)}
 
 
-def _required(part: Part) -> set[str] | None:
+def required_names(project: Project, config: Config) -> set[str] | None:
     """Return the names that a package requires, or None if only its build can tell them."""
-    if (own := part.project.requirements) is None:
+    if (own := project.requirements) is None:
         return None
-    config = part.config
     more = (*config.build_requires, *config.deps.requires, *config.smoke.requires)
-    return set(map(project_name, (*own, *part.project.build_requirements, *more)))
+    return set(map(project_name, (*own, *project.build_requirements, *more)))

@@ -1,16 +1,22 @@
 """Spreads a plan over a CI's machines."""
 
+from collections.abc import Sequence
+
 from gpuwheel.config.build_key import BuildKey
-from gpuwheel.config.variants import LINK_MODES, variant_words
+from gpuwheel.config.variants import CPU_LEVELS, LINK_MODES
 from gpuwheel.model.plan import Plan
+from gpuwheel.model.target import Target
 from gpuwheel.platforms import find_platform
 
 
 def matrix(plan: Plan) -> dict[str, list[dict[str, str]]]:
     """Return a GitHub Actions matrix with an entry for each build key."""
-    return {"include": list(map(_entry, plan.builds))}
+    return {"include": [_entry(key, targets) for key, targets in plan.builds.items()]}
 
 
-def _entry(key: BuildKey) -> dict[str, str]:
-    options = {"link" if word in LINK_MODES else "cpu": word for word in variant_words(key.variant)}
+def _entry(key: BuildKey, targets: Sequence[Target]) -> dict[str, str]:
+    words = [word for word in key.variant.split(".") if word in {*LINK_MODES, *CPU_LEVELS}]
+    options: dict[str, str] = {"link" if word in LINK_MODES else "cpu": word for word in words}
+    if torch := next((target.torch for target in targets if target.torch), None):
+        options["torch"] = torch.release
     return key.words | options | {"runner": find_platform(key.platform).runner}

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuwheel.backends import backend_names
-from gpuwheel.config.build_key import BuildKey
 from gpuwheel.config.discovery import Settings, config_in_source
 from gpuwheel.config.merge import resolve
 from gpuwheel.config.schema import Config, PackageConfig
 from gpuwheel.errors import UsageError
 from gpuwheel.kinds import PackageFiles, detect_kind
-from gpuwheel.locks.lookup import find_locks
+from gpuwheel.locks.lookup import Locks, find_locks
 from gpuwheel.locks.source_tags import find_tags
 from gpuwheel.model.plan import Part, Plan
 from gpuwheel.model.target import Target
+from gpuwheel.planning.builds import Build, list_builds
 from gpuwheel.planning.options import with_options
 from gpuwheel.planning.package import read_part
-from gpuwheel.planning.platform_matrix import is_for, nothing_left, pair_up
+from gpuwheel.planning.platform_matrix import nothing_left
 from gpuwheel.planning.target import plan_target
+from gpuwheel.planning.torch_target import built_against, named_after, no_python
 from gpuwheel.planning.validate import require_distinct_wheels, require_valid
-from gpuwheel.planning.variants import variants_of
 from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.sources import Fetcher, Source
 from gpuwheel.sources.spec import parse_source
@@ -70,41 +70,57 @@ async def plan_source(
     folder = folder or (config_file and config_file.parent)
     tags = await find_tags(fetcher, source.tree, folder)
 
-    async def read(package: PackageConfig, origin: Source, key: BuildKey, chosen: Config) -> Part:
-        settings = await tags.pinned(resolve(config, package, key, chosen))
-        return await read_part(fetcher, origin, package.folder, settings, config_file)
-
     lock_names = (await find_locks(engine, source.tree, folder, _LINUX.subdir)).names
-    builds = [
-        (platform, BuildKey.of(specs, platform.name, variant.name), variant)
-        for platform, specs in pair_up(config, lock_names, engine.capabilities.platforms)
-        for variant in variants_of(config, BuildKey.of(specs, platform.name), options or Config())
-    ]
     parts, targets = [], []
-    for platform, shared_key, variant in builds:
-        locks = await find_locks(engine, source.tree, folder, platform.subdir)
-        for package, origin in packages:
-            if not is_for(package, platform):
-                continue
-            part = await read(package, origin, shared_key, variant.options)
-            tree = await part.with_sources(engine)
-            await require_used_submodules(engine, tree)
-            if not shared_key.backend:
-                raise _no_backend()
+    builds = await list_builds(fetcher, config, options or Config(), packages, lock_names)
+    for build in builds:
+        locks = await find_locks(
+            engine, source.tree, folder, find_platform(build.key.platform).subdir
+        )
+        for package, origin, _, _, use in build.members:
+            settings = await tags.pinned(resolve(config, package, build.key, build.variant.options))
+            settings = use.added_to(settings) if use else settings
+            part = await read_part(fetcher, origin, package.folder, settings, config_file)
             folders = [other.folder for other, its_origin in packages if its_origin == origin]
-            kind = await detect_kind(
-                PackageFiles(engine, tree, part.config, package.folder, folders, part.deps_sources)
+            target = await _plan_member(
+                fetcher, build, part, package.folder, folders, locks, bool(use)
             )
-            for own in kind.variants(part.config):
-                key = shared_key._replace(variant=".".join(filter(None, [variant.name, own])))
-                parts.append(await read(package, origin, key, variant.options) if own else part)
-                target = await plan_target(fetcher, key, parts[-1], package.folder, kind, locks)
-                targets.append(_labelled(target, variant.label))
+            if target.pythons:
+                parts.append(part)
+                targets.append(target)
     if not targets:
-        raise nothing_left()
+        raise (
+            no_python([build.pair for build in builds if build.pair]) if builds else nothing_left()
+        )
     require_distinct_wheels(targets)
     renamed = [_with_renames(target, targets) for target in targets]
     return Plan.of(parts, renamed, config, config_file)
+
+
+async def _plan_member(
+    fetcher: Fetcher,
+    build: Build,
+    part: Part,
+    folder: str,
+    folders: Sequence[str],
+    locks: Locks,
+    uses_torch: bool,
+) -> Target:
+    """Return one package's target. It has no Pythons if the build's torch has none of them."""
+    engine = fetcher.engine
+    tree = await part.with_sources(engine)
+    await require_used_submodules(engine, tree)
+    if not build.key.backend:
+        raise _no_backend()
+    kind = await detect_kind(
+        PackageFiles(engine, tree, part.config, folder, folders, part.deps_sources)
+    )
+    target = await plan_target(fetcher, build.key, part, folder, kind, locks, for_torch=uses_torch)
+    if build.pair:
+        target = named_after(target, build.pair, part.config)
+    if build.pair and uses_torch:
+        target = built_against(target, build.pair, fetcher.monitor)
+    return _labelled(target, build.variant.label)
 
 
 def _no_backend() -> UsageError:

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from gpuwheel.backends import find_backend
 from gpuwheel.config.backend_spec import WheelSpecs, choose
-from gpuwheel.config.build_key import BuildKey
 from gpuwheel.config.schema import Config, PackageConfig
-from gpuwheel.config.when import facts, holding
 from gpuwheel.errors import UsageError
 from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, platforms_named
 from gpuwheel.platforms.builders import build_routes, own_platform
@@ -32,11 +30,7 @@ def pair_up(
     pairs = _product(config.backends, names, locks, builders) if config.backends or not more else {}
     for pair in more:
         pairs = {**pairs, **_product([pair.backend], [pair.platform], locks, builders)}
-    return [
-        (route, wheel)
-        for (_, wheel), route in pairs.items()
-        if not holding(config.matrix.exclude, facts(BuildKey.of(wheel, route.name)))
-    ]
+    return [(route, wheel) for (_, wheel), route in pairs.items()]
 
 
 def included(config: Config) -> list[Pair]:

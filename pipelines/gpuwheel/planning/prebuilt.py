@@ -152,8 +152,14 @@ def only_for_testing(target: Target, prebuilt: PrebuiltWheel, asked: Sequence[st
     """Return the target on the Pythons to test, with no environment that only a build needs."""
     pythons = _pythons(prebuilt, asked, target)
     needs_compiler = any(find_backend(toolkit.backend).needs_stubs for toolkit in target.kits)
-    without = ["checker"] if needs_compiler else ["checker", "toolchain"]
+    without = ["checker"] if needs_compiler or target.torch else ["checker", "toolchain"]
     found = environments(find_platform(target.platform), {}, pythons, target.tag, without=without)
+    if torch := target.torch:
+        for python in set(pythons).difference(torch.wheels):
+            raise UsageError(
+                f"torch {torch.release} has no wheel for Python {python}.", "Choose another."
+            )
+        found |= {python: torch.beside(python, found[python]) for python in pythons}
     endings = name_endings([toolkit.backend for toolkit in target.kits])
     for toolkit in target.kits:
         for name in ("drivers", "sdk") if toolkit.policy == "system" else ("drivers",):

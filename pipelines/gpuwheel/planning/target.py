@@ -14,7 +14,7 @@ from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError, no_images, raise_together
 from gpuwheel.kinds import PackageFiles, ProjectKind
 from gpuwheel.locks.environments import base_environments, environments
-from gpuwheel.locks.extra_packages import with_packages
+from gpuwheel.locks.extra_packages import with_packages, with_torch_headers
 from gpuwheel.locks.lookup import Locks, find_lock
 from gpuwheel.locks.pythons import (
     DEFAULT_PYTHON,
@@ -32,7 +32,14 @@ from gpuwheel.sources import Fetcher
 
 
 async def plan_target(
-    fetcher: Fetcher, key: BuildKey, part: Part, folder: str, kind: ProjectKind, locks: Locks
+    fetcher: Fetcher,
+    key: BuildKey,
+    part: Part,
+    folder: str,
+    kind: ProjectKind,
+    locks: Locks,
+    *,
+    for_torch: bool = False,
 ) -> Target:
     """Return the target of the package in `folder`, for one build."""
     engine, config, project = fetcher.engine, part.config, part.project
@@ -58,10 +65,14 @@ async def plan_target(
         )
     tag = platform.wheel_tag(config.floor, config.environment)
     require_floor(specs, config.floor, platform)
+    if for_torch and config.floor != "manylinux_2_28":
+        raise UsageError(
+            f"torch needs glibc 2.28, and so more than {config.floor}.", "Remove `floor`."
+        )
 
     # A toolkit that the project cannot use is not worth locking, so it is rejected first.
     uses = {spec: await kind.toolkit_use(package, spec) for spec in specs}
-    locked = await _locks(fetcher, key, config, tag, locks)
+    locked = await _locks(fetcher, key, config, tag, locks, for_torch)
     toolkits = [
         plan_toolkit(spec, locked[spec.backend], config, platform, uses[spec]) for spec in specs
     ]
@@ -124,13 +135,15 @@ def require_floor(specs: Sequence[BackendSpec], floor: str, platform: Platform) 
 
 
 async def _locks(
-    fetcher: Fetcher, key: BuildKey, config: Config, tag: str, locks: Locks
+    fetcher: Fetcher, key: BuildKey, config: Config, tag: str, locks: Locks, for_torch: bool
 ) -> dict[str, Lock | None]:
     """Return each backend's lock. The config's toolchain packages are added to the first."""
     platform, first = find_platform(key.platform), key.specs[0].backend
     # A lock for a target that another machine will build is solved there.
     store = Store(fetcher.cache) if can_build(platform.name, fetcher.engine) else None
     locked = {spec.backend: await find_lock(spec, locks, store) for spec in key.specs}
+    if for_torch and (lock := locked[first]):
+        locked[first] = with_torch_headers(lock, key.specs[0].name, platform.subdir)
     if store:
         locked[first] = await with_packages(
             locked[first], config.toolchain_packages, platform.glibc(tag), store, platform.subdir

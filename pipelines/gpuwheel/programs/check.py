@@ -1,15 +1,16 @@
 """Applies the rules to a wheel."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from gpuwheel.checks.device_needs import device_needs
 from gpuwheel.checks.manylinux import outside_libraries
 from gpuwheel.checks.rule import Asked, Subject
 from gpuwheel.checks.rules import apply_rules
+from gpuwheel.checks.torch_abi import read_symbols
 from gpuwheel.checks.wheel import read_wheel
 from gpuwheel.errors import UsageError
 from gpuwheel.programs.memos import remembered
-from gpuwheel.programs.step import fail, mount, read_request, write_report
+from gpuwheel.programs.step import fail, mount, mounted, read_request, write_report
 
 
 class Request(TypedDict):
@@ -22,6 +23,8 @@ class Request(TypedDict):
     ignore: list[str]
     max_size: int | None
     strict: bool
+    #: The version of the torch in the `python` mount, which the wheel was built against.
+    torch: NotRequired[str]
 
 
 def main(request: Request) -> None:
@@ -35,7 +38,8 @@ def main(request: Request) -> None:
     outside = outside_libraries(
         request["tag"], request["driver_libraries"], request["runtimes"], needed
     )
-    subject = Subject(wheel, request["asked"], outside, max_size=request["max_size"])
+    torches = [read_symbols(request["torch"], top / "site/torch/lib") for top in mounted("python")]
+    subject = Subject(wheel, request["asked"], outside, (), request["max_size"], torches)
     findings = apply_rules(subject, request["ignore"])
     write_report({"findings": findings, "device_needs": device_needs(wheel)})
     chosen = _chosen_rules(request["asked"])

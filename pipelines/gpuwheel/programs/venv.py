@@ -15,6 +15,10 @@ def create_venv(folder: Path, *more: Path) -> Path:
     if not (folder / "pyvenv.cfg").exists():  # The shell of a failed step has it already.
         _uv("venv", "--no-project", "--python", python_of(mount("python")), folder)
         _install(python, more)
+        # A package that is installed beside the Python, as torch is, is used where it lies.
+        if (site := mount("python") / "site").is_dir():
+            for packages in folder.glob("lib/python3*/site-packages"):
+                (packages / "linked.pth").write_text(f"{site}\n")
     return python
 
 

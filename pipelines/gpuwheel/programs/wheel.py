@@ -3,6 +3,7 @@
 import codecs
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -59,6 +60,8 @@ def main(request: Request) -> None:
     except build.BuildBackendException as error:
         if not ggml_folder.exists():
             print(error, file=sys.stderr)
+            if (code := getattr(error.exception, "returncode", 0)) < 0:
+                fail(f"the build backend crashed: {signal.strsignal(-code)}.")
             sys.exit(1)
     except build.BuildException as error:
         fail(str(error))

@@ -32,7 +32,8 @@ def backend_title(label: str) -> str:
         # If the label does not include the toolkit's version, the title does not either.
         shown = version if find_backend(name).label(version) != name else ""
         titles.append(f"{_TITLES.get(name, name)} {shown}".strip())
-    return ", ".join([" + ".join(titles), *variant_words(label)]) if titles else label
+    words = (word.replace("torch", "torch ") for word in variant_words(label))
+    return ", ".join([" + ".join(titles), *words]) if titles else label
 
 
 def pythons(wheel: "ManifestEntry") -> str:

@@ -20,6 +20,7 @@ from gpuwheel.config.backend_spec import (
     specs_in_version,
     version_label,
 )
+from gpuwheel.config.torch import RELEASE_WORD
 from gpuwheel.config.variants import variant_words
 from gpuwheel.engines.lockfile import shipped_locks
 from gpuwheel.engines.store import entry_of
@@ -65,12 +66,15 @@ class BuiltWheel(Distribution):
 
     @property
     def backend(self) -> str:
-        """Its label, such as cu126 or cu126.avx512, which names its sub-index.
+        """Its label, such as cu126.avx512 or cu130.torch2.11, which names its sub-index.
 
         An installer takes the highest local version, so variants must not share a sub-index.
         """
-        variant = self.record.target.variant_label if self.record else self.version.local
-        return ".".join([version_label(self.backend_specs), *variant_words(variant or "")])
+        variant = self.version.local or ""
+        if target := self.record and self.record.target:
+            torch = RELEASE_WORD.match(target.variant)
+            variant = f"{torch[0] if torch else ''}.{target.variant_label}"
+        return ".".join([version_label(self.backend_specs), *variant_words(variant)])
 
     @property
     def cpu(self) -> str | None:

@@ -8,6 +8,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuwheel.base.network import TORCH_INDEX
+from gpuwheel.config.torch import RELEASE_WORD
 from gpuwheel.publishing.manifest import ManifestEntry
 
 
@@ -27,22 +29,29 @@ class InstallCommands:
         """Return the command of each installer."""
         wheels = self._with_local_requirements(wheel)
         url = f"{self._index}/{wheel.backend}/"
-        pins = " ".join(map(_pin, wheels))
+        own = " ".join(map(_pin, wheels))
+        # Without this pin, an installer may take another torch in order to get a newer wheel.
+        pins = own + "".join(
+            f' "torch=={release}.*"' for release in RELEASE_WORD.findall(wheel.backend)
+        )
+        more = [f"{TORCH_INDEX}/{wheel.torch_build}"] if wheel.torch_build else []
+        for_pip = "".join(f" --extra-index-url {index}" for index in more)
+        for_uv = "".join(f" --index {index}" for index in (url, *more))
         # pip takes the highest version from any index, so only a local version (`+cu126`) in the
         # pin makes it choose this index's wheel.
         if all(entry.version.local for entry in wheels):
-            pip, reinstall = f"pip install {pins} --extra-index-url {url}", ""
+            pip, reinstall = f"pip install {pins} --extra-index-url {url}{for_pip}", ""
         else:
             # --index-url would leave in force the extra indexes of pip's variables and configs.
             links = " ".join(f"--find-links {url}{entry.project}/" for entry in wheels)
-            pip = f"pip install --force-reinstall --no-deps {pins} --no-index {links}"
-            pip += f"\npip install {pins}"
+            pip = f"pip install --force-reinstall --no-deps {own} --no-index {links}"
+            pip += f"\npip install {pins}{for_pip}"
             reinstall = "".join(f" --reinstall-package {entry.project}" for entry in wheels)
         # uv stays with the first index that has a package, and asks PyPI last.
         return {
             "pip": pip,
-            "uv": f"uv pip install {pins} --index {url}{reinstall}",
-            "uv project": f"uv add {pins} --index {url}",
+            "uv": f"uv pip install {pins}{for_uv}{reinstall}",
+            "uv project": f"uv add {pins}{for_uv}",
         }
 
     def _with_local_requirements(self, wheel: ManifestEntry) -> list[ManifestEntry]:

@@ -75,6 +75,10 @@ class ManifestEntry(File):
     smoke: tuple[SmokeResult, ...] = ()
     #: The rules of the check that it has failed.
     failed_rules: tuple[str, ...] = Field((), exclude_if=lambda rules: not rules)
+    #: Which index of PyTorch's has the torch that it was built against, if PyPI does not.
+    torch_build: Annotated[str | None, Field(pattern=r"^[a-z0-9.]+$")] = Field(
+        None, exclude_if=lambda build: not build
+    )
 
     @field_serializer("smoke")
     def _in_short(self, results: tuple[SmokeResult, ...]) -> list[dict[str, Any]]:
@@ -134,6 +138,7 @@ def entry_for(
     musl = " (musl)" if "musllinux" in contents.platforms[0] else ""
     machines = sorted(_MACHINES.get(machine, machine) for machine in contents.machines)
     requirements = itertools.chain.from_iterable(contents.requirements.values())
+    torch = wheel.record.target.torch if wheel.record else None
     entry = ManifestEntry(
         name=wheel.name,
         sha256=wheel.sha256,
@@ -151,6 +156,7 @@ def entry_for(
         systems=tuple(f"{system}{musl} {machine}" for machine in machines) if system else (),
         least=_oldest_system(wheel),
         cpu=wheel.cpu,
+        torch_build=torch.variant if torch and not (torch.is_on_pypi or torch.stable_abi) else None,
         needs=found.needs,
         code=tuple(
             GpuCode(

@@ -81,7 +81,7 @@ def _merged(
             # this time, the smoke results and CPU level that the index already has are kept.
             moves = replace and new.url != known.url
             action = "replaced" if moves else action
-            keep = [name for name in ("smoke", "cpu") if not getattr(new, name)]
+            keep = [name for name in ("smoke", "cpu", "torch_build") if not getattr(new, name)]
             keep += [] if moves else _LOCATION_FIELDS
             new = new.model_copy(update={name: getattr(known, name) for name in keep})
         for entry in same_bytes[new.sha256]:

@@ -11,6 +11,7 @@ from gpuwheel.runner.runner import Result, Runner
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.project import ProjectBuild
 from gpuwheel.stages.requirements import fetch_requirements
+from gpuwheel.stages.torch import torch_access
 
 if TYPE_CHECKING:
     from gpuwheel.programs.wheel import Request
@@ -38,6 +39,7 @@ async def run_build_backend(
     sdk = backend or bool(project.target.extra_packages)
     configured = [*project.part.project.build_requirements, *config.build_requires]
     asked: list[str] = []
+    torch = await torch_access(runner, tools, python)
     for _ in range(_MOST_ROUNDS):
         request: Request = {
             "distribution": distribution,
@@ -52,7 +54,12 @@ async def run_build_backend(
         wheels = await fetch_requirements(
             runner, tools, purpose, python, [*configured, *asked], config.extra_index
         )
-        mounts = {"src": project.source, "wheels": wheels, **tools.python_mounts(python)}
+        mounts = {
+            "src": project.source,
+            "wheels": wheels,
+            **tools.python_mounts(python),
+            **torch.mounts,
+        }
         result = await run_program(
             runner,
             tools,
@@ -61,7 +68,7 @@ async def run_build_backend(
             request,
             files=[QUICK_ZIP, *(f"cmake/{file}" for file in cmake_hooks)],
             mounts=mounts | ({"deps": objects} if objects else {}) | tools.compile_mounts(sdk=sdk),
-            env=project.compile_env(sdk=sdk) | project.told(backend=backend),
+            env=project.compile_env(sdk=sdk) | project.told(backend=backend) | torch.env,
             root=tools.build_root,
             writable=("src",),
             scratch=("build",),

@@ -50,6 +50,9 @@ async def check(
             "wheel": wheel.tree,
             "tools": await runner.install("checker", checker(tools.platform)),
         }
+        if tools.torch and target:
+            request["torch"] = tools.torch.version
+            mounts["python"] = tools.environments[target.pythons[0]]
         try:
             result = await run_program(
                 runner,

@@ -7,6 +7,7 @@ from gpuwheel.locks.pythons import DEFAULT_PYTHON
 from gpuwheel.runner.runner import Result, Runner
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.project import ProjectBuild
+from gpuwheel.stages.torch import torch_access
 
 
 async def run_own_command(
@@ -24,7 +25,8 @@ async def run_own_command(
     The command always gets the same Python, so that no choice of Pythons runs it again.
     """
     tools = project.tools
-    env = project.compile_env(sdk=True) | project.told(backend=True)
+    torch = await torch_access(runner, tools, DEFAULT_PYTHON)
+    env = project.compile_env(sdk=True) | project.told(backend=True) | torch.env
     return await run_program(
         runner,
         tools,
@@ -33,6 +35,7 @@ async def run_own_command(
         request,
         mounts={
             **mounts,
+            **torch.mounts,
             "python": tools.environments[DEFAULT_PYTHON],
             **tools.mounts("scripts"),
             **tools.compile_mounts(sdk=True),

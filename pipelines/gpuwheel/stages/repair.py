@@ -14,6 +14,7 @@ from gpuwheel.stages.project import Prepared, ProjectBuild
 from gpuwheel.stages.sbom import source_components, toolchain_components
 from gpuwheel.stages.source import joined
 from gpuwheel.stages.tools import Toolchain
+from gpuwheel.stages.torch import torch_for_repair
 
 if TYPE_CHECKING:
     from gpuwheel.programs.repair.own_command import Request as OwnRequest
@@ -39,6 +40,7 @@ async def repair(
             **tools.compile_mounts(sdk=True),
             **{name: own.environments["sdk"] for name, own in sdks.items()},
         }
+        torch, headers = await torch_for_repair(runner, tools, project.target.pythons[0])
         if project.outputs:
             mounts["src"] = project.outputs  # The deps command's libraries may be bundled.
         if prepared.plugins:
@@ -48,8 +50,8 @@ async def repair(
             tools,
             "repair",
             tools.platform.repair_program,
-            _request(project, prepared, sdks),
-            mounts=mounts,
+            _request(project, prepared, sdks) | {"torch": torch},
+            mounts=mounts | headers,
             env=tools.platform.compile_env,
             root=tools.build_root,
             scratch=("build",),

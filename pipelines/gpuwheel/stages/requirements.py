@@ -11,6 +11,7 @@ from gpuwheel.runner.runner import Result, Runner
 from gpuwheel.stages.local_wheels import project_name, split_requirements, stand_ins
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.tools import Toolchain
+from gpuwheel.stages.torch import torch_stand_in
 
 
 async def fetch_requirements(
@@ -23,12 +24,14 @@ async def fetch_requirements(
     glibc: str | None = None,
     *,
     under_test: LocalWheels | None = None,
+    gpu: bool = False,
 ) -> Tree:
     """Return a folder of wheels that satisfies `requirements`.
 
     They are for the build platform. With `glibc`, they are for the target platform on that glibc.
     A package that this run has built is taken as it is, and never from an index. The same holds for
-    the wheel `under_test`, but that is left out of the folder.
+    the wheel `under_test`, but that is left out of the folder. So is the target's torch, whose
+    requirements for a GPU are fetched only with `gpu`.
     """
     engine = runner.engine
     is_for_builder = tools.platform.emulator and not glibc
@@ -36,7 +39,8 @@ async def fetch_requirements(
     # A wheel for another system is of no use to a build that runs here.
     earlier = runner.local_wheels if platform is tools.platform else {}
     local_wheels = {**earlier, **(under_test or {})}
-    asked, parts = list(requirements), []
+    torch = [await torch_stand_in(runner, tools, python, gpu=gpu)] if tools.torch else []
+    asked, parts = [*requirements, *(own["name"] for own in torch)], []
     outside, _ = split_requirements(asked, local_wheels, python, platform.markers)
     if outside:
         name = f"{purpose} requirements {python}"
@@ -51,7 +55,8 @@ async def fetch_requirements(
         if platform.emulator:
             request["cross_target"] = {"tag": tools.tag, "markers": dict(platform.markers)}
         for exact in (False, True):
-            request |= {"stand_ins": stand_ins(local_wheels, python, exact=exact), "exact": exact}
+            others = stand_ins(local_wheels, python, exact=exact)
+            request |= {"stand_ins": [*others, *torch], "exact": exact}
             result = await _download(runner, tools, name, python, request, glibc)
             if not result.report.get("needs_exact"):
                 break

@@ -17,6 +17,7 @@ from gpuwheel.stages.program import run_program
 from gpuwheel.stages.requirements import fetch_requirements
 from gpuwheel.stages.smoke_test import SmokeTest, describe_tests, modules_of, wants_counter
 from gpuwheel.stages.tools import Toolchain
+from gpuwheel.stages.torch import TorchAccess, torch_access, with_each_torch
 
 _Where = Literal["floor", "device"]
 
@@ -26,35 +27,49 @@ async def smoke(
 ) -> RepairedWheel:
     """Return the wheel with both results of each backend on one Python. Raise if a test fails."""
     with runner.stage("smoke"):
-        requirements = [*wheel.requires, *test.config.requires]
-        glibc = tools.platform.glibc(tools.tag)
-        # A requirement may itself require the project. A vendor's runtime never does, and without
-        # the project in its key, that large download serves every project and release.
-        runtimes = {runtime.requirement for kit in tools.toolkits for runtime in kit.runtimes}
-        own_wheel = (
-            {} if runtimes.issuperset(requirements) else known_as(test.package, None, [wheel])
-        )
-        wheels = await fetch_requirements(
-            runner, tools, "smoke", python, requirements, test.indexes, glibc, under_test=own_wheel
-        )
-        for own in tools.per_backend():
-            wheel = await _smoke_backend(runner, own, test, wheel, python, wheels)
+        for beside in await with_each_torch(runner, tools, wheel, python):
+            for own in beside.per_backend():
+                wheel = await _smoke_backend(runner, own, test, wheel, python)
     return wheel
 
 
-async def _smoke_backend(
+async def _requirements(
     runner: Runner,
     tools: Toolchain,
     test: SmokeTest,
     wheel: RepairedWheel,
     python: str,
-    wheels: Tree,
+    where: _Where,
+) -> Tree:
+    requirements, glibc = [*wheel.requires, *test.config.requires], tools.platform.glibc(tools.tag)
+    # A requirement may itself require the project. A vendor's runtime never does, and without
+    # the project in its key, that large download serves every project and release.
+    runtimes = {runtime.requirement for kit in tools.toolkits for runtime in kit.runtimes}
+    own = {} if runtimes.issuperset(requirements) else known_as(test.package, None, [wheel])
+    purpose = f"{where} torch {tools.torch.release}" if tools.torch else "smoke"
+    return await fetch_requirements(
+        runner,
+        tools,
+        purpose,
+        python,
+        requirements,
+        test.indexes,
+        glibc,
+        under_test=own,
+        gpu=where == "device",
+    )
+
+
+async def _smoke_backend(
+    runner: Runner, tools: Toolchain, test: SmokeTest, wheel: RepairedWheel, python: str
 ) -> RepairedWheel:
+    wheels: Tree | None = None
     results: list[SmokeResult] = []
     backend = tools.backend.name if len(tools.toolkits) > 1 else None
 
     def note(where: _Where, report: Report) -> None:
         known = {"test": where, "python": python, "backend": backend}
+        known["torch"] = tools.torch.version if tools.torch else None
         results.append(SmokeResult.model_validate(known | report))
         runner.note_wheel(wheel.with_results(results).record)
 
@@ -66,6 +81,9 @@ async def _smoke_backend(
         if obstacle:
             note(where, {"result": "not run", "detail": obstacle})
             continue
+        # Only beside torch do the two tests have different requirements.
+        if tools.torch or not wheels:
+            wheels = await _requirements(runner, tools, test, wheel, python, where)
         try:
             note(where, await _run(runner, tools, test, wheel, python, wheels, where, access))
         except StepFailedError as error:
@@ -135,6 +153,9 @@ async def _run(
     notes = [f"it ran under {tools.platform.emulator}"] if tools.platform.emulator else []
     if floor and backend.needs_stubs:
         notes.append(f"stub libraries took the place of the {backend.name} runtime")
+    torch = await torch_access(runner, tools, python) if floor else TorchAccess()
+    if torch.mounts and tools.torch and tools.torch.variant.startswith("cu"):
+        notes.append("stub libraries took the place of NVIDIA's packages that only torch needs")
     request: Request = {
         **tests,
         "tag": tools.tag,
@@ -144,7 +165,7 @@ async def _run(
         "notes": notes,
     }
     mounts = {"wheel": wheel.tree, "wheels": wheels, "files": test.files}
-    mounts |= tools.python_mounts(python)
+    mounts |= tools.python_mounts(python) | torch.mounts
     # Drivers keep compiled shaders there, and compiling them is nearly all of lavapipe's time.
     env = {"XDG_CACHE_HOME": "{shaders}"}
     if floor:
@@ -155,10 +176,13 @@ async def _run(
     has_device = not floor or (backend.floor_env and tools.toolkit.software_device)
     if has_device and wants_counter(test, tools.platform, backend.name):
         mounts["counter"] = await launch_counter(runner, tools)
+    name = [where, python, *([backend.name] if len(tools.toolkits) > 1 else [])]
+    if tools.torch and tools.torch.wheels[python] not in tools.locked[python].packages:
+        name.append(f"torch {tools.torch.release}")
     result = await run_program(
         runner,
         tools,
-        f"{where} {python}" + (f" {backend.name}" if len(tools.toolkits) > 1 else ""),
+        " ".join(name),
         tools.platform.smoke_program,
         request,
         modules=[*modules_of(tests, backend), *tools.platform.smoke_modules],

@@ -32,6 +32,7 @@ class SmokeTest:
     #: Why the wheel cannot be tested on the floor, if it cannot.
     no_floor: str | None = None
     indexes: tuple[str, ...] = ()
+    extends_torch: bool = False
 
 
 async def with_downloads(runner: Runner, test: SmokeTest) -> SmokeTest:
@@ -71,6 +72,7 @@ def describe_tests(
         "may_fall_back": backend.may_fall_back,
         "hiding_env": dict(backend.hiding_env),
         "timeout": config.timeout,
+        "may_run_without_device": test.extends_torch,
     }
 
 

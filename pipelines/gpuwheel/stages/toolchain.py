@@ -32,5 +32,7 @@ async def toolchain(runner: Runner, target: Target) -> Toolchain:
                 backend.name: await platform.compiler(engine, backend) for backend in backends
             },
             cpu_features=platform.cpu_features.get(target.cpu_level or "", ()),
+            torch=target.torch,
+            locked=target.environments,
         )
         return await with_cxx_runtime(runner, tools)

@@ -1,14 +1,15 @@
 """A target's installed toolchain, and the mounts and variables that it gives to a step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gpuwheel.backends import Backend
 from gpuwheel.backends.base import Policy
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.store import EPOCH
-from gpuwheel.engines.values import Tree
+from gpuwheel.engines.values import Environment, Tree
 from gpuwheel.locks.environments import name_endings
+from gpuwheel.locks.torch import Torch
 from gpuwheel.model.target import Toolkit
 from gpuwheel.platforms import Platform
 from gpuwheel.platforms.base import target_python
@@ -56,6 +57,9 @@ class Toolchain:
     cpu_features: tuple[str, ...]
     #: What ends the names of this backend's environments in the target. See `name_endings`.
     ending: str = ""
+    #: The torch that each Python has beside it, and what the environments were installed from.
+    torch: Torch | None = None
+    locked: Mapping[str, Environment] = field(default_factory=dict)
 
     @property
     def build_root(self) -> Tree:

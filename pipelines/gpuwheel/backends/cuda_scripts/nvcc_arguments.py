@@ -19,7 +19,9 @@ _ARCHITECTURE_OPTIONS = {
 }
 _THREADS, _HOST = ("-t", "--threads"), ("-ccbin", "--compiler-bindir")
 #: With these, nvcc writes no device code, or that of a single architecture.
-_OTHER_WORK = re.compile(r"--?(E|M|MM|preprocess|generate-(nonsystem-)?dependencies|ptx|cubin|cuda)")
+_OTHER_WORK = re.compile(
+    r"--?(E|M|MM|preprocess|generate-(nonsystem-)?dependencies|ptx|cubin|cuda)"
+)
 _MAKES_DEVICE_CODE = re.compile(r".*\.cu|cu|--?x=cu|-dlink|--device-link")
 _FROM_CMAKE = "-forward-unknown-to-host-compiler"
 

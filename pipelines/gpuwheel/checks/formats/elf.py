@@ -4,6 +4,7 @@
 quicker, and is all that repair and the smoke test need.
 """
 
+import io
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,13 @@ def read(content: Content) -> Binary | None:
         raise CorruptError(str(error) or type(error).__name__) from None
 
 
+def exports_of(file: IO[bytes]) -> frozenset[str]:
+    """Return a library's `own_exports`, without reading the rest of it."""
+    elf, content = ELFFile(file), Content(file, file.seek(0, io.SEEK_END))
+    sections = list(itertools.islice(elf.iter_sections(), _MAX_ENTRIES))
+    return read_symbols(elf, sections, _symbol_names(sections, content), content).own_exports
+
+
 def _is_loadable(elf: ELFFile) -> bool:
     return elf["e_type"] in {"ET_DYN", "ET_EXEC"} and elf["e_machine"] not in _GPU_MACHINES
 
@@ -151,7 +159,7 @@ def _read(elf: ELFFile, content: Content) -> Binary | None:
         symbol_bytes=size(".symtab", ".strtab"),
         signs=signs_in(names),
         imports=symbols.imports,
-        python_exports=symbols.python_exports,
+        own_exports=symbols.own_exports,
         damage=_damage(loads, tags, content),
         executable_stack=_executable_stack(
             segments_of("PT_GNU_STACK"), bool(dynamic) and machine in _STACK_EXECUTES_BY_DEFAULT

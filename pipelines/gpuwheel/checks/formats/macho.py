@@ -123,7 +123,7 @@ def _slice(header: Any, content: Content) -> Binary:
         ),
         signs=signs_in(names),
         imports=symbols.imports,
-        python_exports=symbols.python_exports,
+        own_exports=symbols.own_exports,
         damage="a segment ends past the end of the file" if truncated else None,
         unsigned=machine == "arm64" and not signatures,
         stale_signatures=(machine,) if is_stale else (),

@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Collection, Iterable
 
 from gpuwheel.checks.rule import Finding, Rule, Subject
-from gpuwheel.checks.rules import archive, devices, libraries, platforms, waste
+from gpuwheel.checks.rules import archive, devices, libraries, platforms, torch, waste
 from gpuwheel.checks.wheel import Wheel
 from gpuwheel.errors import UsageError, suggest
 
 RULES: dict[str, Rule] = {
     rule.name: rule
-    for rule in (*archive.RULES, *platforms.RULES, *libraries.RULES, *devices.RULES, *waste.RULES)
+    for topic in (archive, platforms, libraries, torch, devices, waste)
+    for rule in topic.RULES
 }
 #: At most this many findings of one rule are listed.
 MAX_FINDINGS = 50

@@ -4,8 +4,6 @@ import collections
 import posixpath
 import re
 
-from packaging.utils import parse_wheel_filename
-
 from gpuwheel.checks.binary import Binary
 from gpuwheel.checks.libraries import (
     COMMON,
@@ -14,7 +12,6 @@ from gpuwheel.checks.libraries import (
     MACOS_DRIVER_FOLDERS,
     OPENMP,
     ROCM_FOLDER,
-    TORCH,
     comes_with_driver,
     is_renamed,
     runtime_backend,
@@ -26,10 +23,6 @@ from gpuwheel.checks.rule import Subject, Violations, error, others, rule, warni
 
 _SYSTEM_FOLDER = re.compile(r"/(usr|opt|lib|lib64|Library|System)(/|$)|@executable_path")
 _ALWAYS_LOADED = re.compile(r"libc\.so\.6|ld(-linux[\w-]*|64)\.so\.\d")
-#: A symbol in one of torch's C++ namespaces, as the Itanium ABI and MSVC mangle it.
-_TORCH_CXX = re.compile(
-    r"_Z(T[VIS])?N[KRO]*(3c10|4c10d|2at|5torch|6caffe2)|\?.*?@(c10d?|at|torch|caffe2)@@"
-)
 _REDISTRIBUTABLE = re.compile(r"(msvcp|vcomp|concrt|vcruntime)140\w*")
 
 
@@ -190,60 +183,6 @@ def old_msvc_runtime(subject: Subject) -> Violations:
 
 
 @rule(
-    "framework-abi",
-    effect="With another release of torch, the import fails with an undefined symbol or a missing"
-    " CUDA library.",
-    fix="Require the torch release that the wheel was built for, such as `torch==2.9.*`, and the"
-    " CUDA libraries that it needs.",
-)
-def framework_abi(subject: Subject) -> Violations:
-    """A binary uses torch's C++ interface, or takes CUDA's libraries from torch, but the wheel's
-    requirements allow more than one minor release of torch. That is a warning. It is an error if
-    the requirements rule out the torch release that the wheel's own version names. A binary on
-    torch's stable ABI, which imports only C functions, is tied to no release.
-    """
-    wheel = subject.wheel
-    if not (requirements := wheel.requirements.get("torch")):
-        return
-    releases = [f"{major}.{minor}" for major in (1, 2, 3) for minor in range(40)]
-    admitted = [
-        release
-        for release in releases
-        if any(
-            all(f"{release}.{patch}" in requirement.specifier for requirement in requirements)
-            for patch in range(4)
-        )
-    ]
-    declared = ", ".join(f"torch{requirement.specifier}" for requirement in requirements)
-    local = parse_wheel_filename(wheel.file_name)[1].local or ""
-    if (named := re.search(r"torch(\d\.\d+)", local)) and named[1] not in admitted:
-        yield error(wheel.file_name, f"it is built for torch {named[1]}, but requires {declared}")
-    if len(admitted) <= 1:
-        return
-    from_dependencies = [link for link in subject.links if link.location == "dependency"]
-    users = sorted(
-        {
-            link.needed_by
-            for link in from_dependencies
-            if TORCH.fullmatch(stem(link.name))
-            and any(map(_TORCH_CXX.match, wheel.binaries[link.needed_by].imports))
-        }
-    )
-    # If the paths name several torch releases, the wheel has a build for each and picks one.
-    has_several = len({re.search(r"torch[-_]?\d+[._]\d+|$", path)[0] for path in users}) > 1  # type: ignore[index]
-    if users and not has_several:
-        yield warning(
-            users[0], f"it is built for one release of torch, but the wheel requires {declared}"
-        )
-    for link in [
-        link for link in from_dependencies if link.found == "torch" and runtime_backend(link.name)
-    ][:1]:
-        yield warning(
-            link.needed_by, f"it needs {link.name}, which only some builds of {declared} bring"
-        )
-
-
-@rule(
     "builder-path",
     effect="The wheel works only on the build machine, or loads whatever someone puts in that"
     " folder.",
@@ -291,5 +230,5 @@ def _leads_to_vendor(entry: str, binary: Binary) -> bool:
 
 RULES = (
     *(missing_library, version_needs, bundled_driver, two_openmp, library_clash),
-    *(old_msvc_runtime, framework_abi, builder_path),
+    *(old_msvc_runtime, builder_path),
 )

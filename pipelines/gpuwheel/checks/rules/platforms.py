@@ -111,7 +111,7 @@ def stable_abi(subject: Subject) -> Violations:
     if (oldest := oldest_python(wheel)) is None:
         return
     added = stable_symbols()
-    own = frozenset().union(*(binary.python_exports for binary in wheel.binaries.values()))
+    own = frozenset().union(*(binary.own_exports for binary in wheel.binaries.values()))
     with_unseen_library = {
         link.needed_by
         for link in subject.links

@@ -69,9 +69,6 @@ class GgmlProject(DetectedKind):
     def stages(self) -> Sequence[str]:
         return () if self.ggml.mode == "whole" else ("configure", "deps")
 
-    def variants(self, config: Config) -> Sequence[str]:
-        return [""]
-
     async def objections(
         self, package: PackageFiles, key: BuildKey, defines: Mapping[str, str]
     ) -> list[UsageError]:

@@ -52,7 +52,7 @@ def explained(causes: Sequence[str], stand_ins: Sequence[StandIn]) -> Iterator[s
     versions = {stand_in["name"]: stand_in["version"] for stand_in in stand_ins}
     for cause in causes:
         match = re.match(r"The user requested \(constraint\) ([\w.-]+)", cause)
-        yield f"This run built {match[1]} {versions[match[1]]}" if match else cause
+        yield f"This run has {match[1]} {versions[match[1]]}" if match else cause
 
 
 def _metadata(stand_in: StandIn) -> Iterator[str]:

@@ -16,6 +16,7 @@ from gpuwheel.programs.repair.finish import finish
 from gpuwheel.programs.repair.include import add_libraries
 from gpuwheel.programs.repair.request import Request
 from gpuwheel.programs.repair.run_time_kernels import with_only_run_time_kernels
+from gpuwheel.programs.repair.torch import torch_requirement
 from gpuwheel.programs.repair.unpacked import UnpackedWheel
 from gpuwheel.programs.step import fail, mount, mounted
 
@@ -86,8 +87,12 @@ def repair(repairer: Repairer) -> None:
     _strip(repairer, wheel.folder)
     late = with_only_run_time_kernels(wheel.folder, repairer.binaries(wheel.folder))
 
+    if torch := request.get("torch"):
+        binaries = repairer.binaries(wheel.folder)
+        wheel.add_requirements([torch_requirement(torch, wheel.folder, binaries)])
     # The requirements are read now, since bundling adds those of the vendor's runtimes.
-    exclusions = Exclusions(request["exclude"], wheel.required)
+    excluded = [*request["exclude"], *(torch["libraries"] if torch else ())]
+    exclusions = Exclusions(excluded, wheel.required)
     bundle = repairer.bundle(wheel, exclusions, folders)
     repairer.link_included(bundle.wheel.folder, list(included))
     foreign.put_back(bundle.wheel.folder)

@@ -1,6 +1,6 @@
 """What the repair stage asks of a platform's repair program."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class Runtime(TypedDict):
@@ -12,6 +12,15 @@ class Runtime(TypedDict):
     policy: str | None
     #: Where the wheel looks for it on the user's machine, under the `system` policy.
     search_folders: list[str]
+
+
+class TorchRequest(TypedDict):
+    """The torch that an extension was built against."""
+
+    release: str
+    stable_abi: bool
+    #: The libraries of other makers that it holds. A second copy of one must not be loaded.
+    libraries: list[str]
 
 
 class Request(TypedDict):
@@ -42,3 +51,4 @@ class Request(TypedDict):
     #: The CycloneDX components of the locked packages, and of the sources that are known.
     toolchain: list[dict[str, Any]]
     sources: list[dict[str, Any]]
+    torch: NotRequired[TorchRequest | None]

@@ -42,6 +42,8 @@ class Tests(TypedDict):
     may_fall_back: bool
     hiding_env: dict[str, str]
     timeout: int
+    #: Whether `commands` may choose the CPU where there is no device, as those that use torch do.
+    may_run_without_device: bool
 
 
 class Request(Tests):

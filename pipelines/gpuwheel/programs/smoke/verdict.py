@@ -111,7 +111,7 @@ class _Run:
             self._run_commands(tests["no_device_commands"], self._env)
         if no_device:
             if tests["commands"]:
-                progress.notes.append("smoke.command was skipped, since it needs a device")
+                progress.notes.append(f"smoke.command {self._try_without_device()}")
             return progress.report("loaded", f"it imports and finds its libraries, but {no_device}")
         if tests["commands"]:
             self._prove_by_commands()
@@ -144,6 +144,18 @@ class _Run:
             return f"there is no {tests['backend']} device here{limit}"
         problem = f": {machine['problem']}" if machine.get("problem") else ""
         return f"this machine has no {tests['backend']} device{problem}"
+
+    def _try_without_device(self) -> str:
+        """Return what became of the commands. They may well need a device, so they may fail."""
+        if not self._tests["may_run_without_device"]:
+            return "was skipped, since it needs a device"
+        attempt = Progress()
+        try:
+            self._run_commands(self._tests["commands"], self._env, attempt)
+        except SmokeError:
+            return "was tried with no device and failed, which counts only where there is one"
+        self._progress.passed += attempt.passed
+        return "passes with no device, and so has run only code for the CPU"
 
     def _import_and_probe(self) -> None:
         progress, counter = self._progress, self._counter()

@@ -17,8 +17,15 @@ _CXX = ("libgcc_s.so.1", "libstdc++.so.6")
 def enter_floor(python: Path, request: Request, notes: list[str]) -> dict[str, str]:
     """Check the wheel's libraries against the baseline, and make `python` run on it."""
     baseline, venv = mount("floor") / "lib64", python.parents[1]
-    outside = _outside_folders(request, notes)
-    notes += require_loadable(Loader(baseline / _LOADER, (baseline,)), venv, outside, request)
+    outside, torch = _outside_folders(request, notes), []
+    for stubs in mounted("stubs"):
+        # torch is loaded first, and must get the real libraries that the wheel itself requires.
+        patterns = ("lib/*/site-packages/nvidia/*/lib/*", "lib/*/site-packages/*.libs/libcu*")
+        real = {path.parent for pattern in patterns for path in venv.glob(pattern)}
+        outside += [*sorted(real), stubs / "lib"]
+        torch.append(mount("python") / "site/torch/lib")
+    loader = Loader(baseline / _LOADER, (baseline,))
+    notes += require_loadable(loader, venv, [*outside, *torch], request)
 
     # The host engine cannot change the root file system, so the interpreter itself names the
     # baseline's loader. The baseline's libraries come last in its search path, since a software
