@@ -1,5 +1,6 @@
 """The verbs, as functions. The CLI is a thin layer over these."""
 
+import functools
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -290,9 +291,10 @@ async def lock(
     engine: str = "local",
     reporter: Reporter | None = None,
 ) -> list[Path]:
-    """Write a project's own lock for each backend, which its builds then use. Return the files.
+    """Write a project's locks of its backends and Python requirements, which its builds then use.
 
-    `packages` are conda-forge's, to add to the SDK. With None, those of the last lock are kept.
+    The files are returned. `packages` are conda-forge's, to add to the SDK.
+    With None, those of the last lock are kept.
     """
     from gpuwheel.commands.lock import write_locks  # The solver is slow to import.
     from gpuwheel.planning.options import with_options
@@ -301,7 +303,8 @@ async def lock(
     async with open_context(engine, reporter) as context:
         builders = context.engine.capabilities.platforms
         config = with_options(settings.config or Config(), options or Config(), builders)
-        return await write_locks(context, config, packages, settings.folder or Path.cwd())
+        plan = functools.partial(plan_targets, context, settings, options or Config(), Path("dist"))
+        return await write_locks(context, config, packages, settings.folder or Path.cwd(), plan)
 
 
 async def init(

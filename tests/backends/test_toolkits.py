@@ -127,8 +127,8 @@ def test_a_static_link_needs_no_cudart(cli):
         ('STREQUAL "cuda"', 'STREQUAL "CUDA"', "it has no cuda code"),
         (
             "enable_language(CUDA)",
-            "enable_language(CUDA)\nset_property(TARGET saxpy PROPERTY CUDA_ARCHITECTURES 70-real)",
-            "code for sm_70 and none for sm_75",
+            "enable_language(CUDA)\nset_property(TARGET saxpy PROPERTY CUDA_ARCHITECTURES 90a)",
+            "and none for sm_75",
         ),
     ],
 )
@@ -138,6 +138,29 @@ def test_a_wheel_without_the_code_that_was_asked_for_never_passes(cli, saxpy, ol
     assert result.returncode == 1
     assert message in result.stderr
     assert not list(cli.cwd.glob("dist/*.whl"))
+
+
+def test_arch_overrules_a_setup_py_that_calls_the_nvcc_in_cuda_home(cli):
+    project = (PROJECTS / "handmade", "-b", "cuda12.4")
+    assert "may not work on sm_75, which is among the defaults" in cli.run("build", *project).stderr
+    built = cli.build(*project, "--arch", "8.6")
+    assert architectures(built, "handmade.abi3.so") == ["sm_86"]
+    notice = "ask for sm_80, sm_90, compute_90; gpuwheel compiled for sm_86 instead"
+    assert notice in cli.run("build", *project, "--arch", "8.6").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["meson-python", "maturin"])
+def test_another_build_backend_compiles_for_cuda_with_no_config(cli, backend):
+    project = shutil.copytree(PROJECTS / "handmade", cli.cwd / "project")
+    (project / "setup.py").unlink()
+    module = {"meson-python": "mesonpy"}.get(backend, backend)
+    replace_in(project / "pyproject.toml", '"setuptools"', f'"{backend}"')
+    replace_in(project / "pyproject.toml", "setuptools.build_meta", module)
+    built = cli.build(project, "-b", "cuda13.0", "--arch", "8.6")
+    (library,) = (name for name in built.names() if name.endswith(".so"))
+    assert architectures(built, library) == ["sm_86"]
+    assert built.floor["result"] == "loaded"
 
 
 def test_a_symbol_that_no_runtime_has_fails_even_with_no_device(cli, saxpy):

@@ -22,7 +22,8 @@ def test_a_locked_package_reaches_the_build_and_the_wheel(cli, saxpy):
     assert built.floor["result"] == "computed"
 
     before = (saxpy / LOCK).read_text()
-    assert json.loads(cli.run("lock", saxpy, "-b", "cpu", "--json").stdout) == [str(saxpy / LOCK)]
+    written = json.loads(cli.run("lock", saxpy, "-b", "cpu", "--json").stdout)
+    assert written == [str(saxpy / LOCK), str(saxpy / "gpuwheel-locks/pylock.toml")]
     assert (saxpy / LOCK).read_text() == before
 
 
@@ -31,7 +32,6 @@ def test_a_locked_package_reaches_the_build_and_the_wheel(cli, saxpy):
     [
         ("-b cuda12.77", "has no packages that fit together"),
         ("-b rocm5.7", "Choose from: rocm6.4, rocm7.2"),
-        ("-b cpu", "Give it one with --package"),
         ("-b cpu --package nvidia::cudnn", "names a channel"),
         ("", "No backend was chosen"),
     ],

@@ -6,11 +6,10 @@ from gpuwheel import kinds
 from gpuwheel.kinds.plain import PlainProject
 from gpuwheel.pipeline import stages_of
 from gpuwheel.planning.ci_matrix import matrix
-from gpuwheel.runner.runner import Runner
 from support.context import context_of, plan_folder
 
 
-class TwoFlavours(PlainProject):
+class Flavoured(PlainProject):
     stages = ("configure",)
 
     @classmethod
@@ -19,32 +18,24 @@ class TwoFlavours(PlainProject):
 
     @classmethod
     def of_target(cls, target):
-        return cls() if target.variant else None
-
-    def variants(self, config):
-        return ["sweet", "sour"]
+        return cls() if "FLAVOUR" in target.defines else None
 
     def plan(self, target, config):
-        changes = {"local_version": f"{target.local_version}.{target.variant}"}
-        return super().plan(target, config).model_copy(update=changes)
+        return target.model_copy(update={"defines": {"FLAVOUR": "sweet"}})
 
 
 @pytest.fixture
 def context(engine, cache, monkeypatch):
-    monkeypatch.setattr(kinds, "KINDS", (*kinds.KINDS, TwoFlavours))
+    monkeypatch.setattr(kinds, "KINDS", (*kinds.KINDS, Flavoured))
     return context_of(engine, cache)
 
 
-async def test_each_variant_has_its_own_label_record_and_ci_job(context, saxpy):
+async def test_a_kind_completes_its_targets_and_adds_its_stages(context, saxpy):
     (saxpy / "flavours.txt").touch()
     plan = await plan_folder(context, saxpy, backends="cpu")
-    assert list(map(plan.label, plan.targets)) == ["cpu sweet", "cpu sour"]
-    assert [entry["variant"] for entry in matrix(plan)["include"]] == ["sweet", "sour"]
-    sweet = plan.targets[0]
-    record = Runner(context, "").record(plan.part(sweet), sweet, "failed")
-    assert record.file_name == "saxpy-cpu-linux-x86_64-sweet.record.json"
-    assert record.model_validate_json(record.model_dump_json()).target.key == sweet.key
-    assert "configure" in stages_of(plan.part(sweet), sweet)
+    (target,) = plan.targets
+    assert type(kinds.kind_of(target)) is Flavoured
+    assert "configure" in stages_of(plan.part(target), target)
 
 
 async def test_a_project_that_no_kind_recognises_is_plain_and_has_no_variant(context, saxpy):

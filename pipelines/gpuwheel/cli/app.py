@@ -346,13 +346,15 @@ def lock(
     *,
     backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = (),
     platform: tuple[str, ...] = (),
+    python: tuple[str, ...] = (),
+    torch: tuple[str, ...] = (),
     package: tuple[str, ...] | None = None,
     config: Path | None = None,
     engine: str = "local",
     json: bool = False,
     verbose: Annotated[bool, Parameter(alias="-v")] = False,
 ) -> int:
-    """Pin the tags of this project's extra sources, and lock its toolchains.
+    """Pin this project's toolchains, its Python requirements and the tags of its extra sources.
 
     A toolchain may be another version, or one with more packages.
 
@@ -362,6 +364,10 @@ def lock(
         The backend and its version, such as cuda12.8. Default: the config's.
     platform
         The platforms to lock it for. Default: the config's.
+    python
+        The Pythons to pin the requirements for. Default: the config's.
+    torch
+        The releases of torch to pin them for. Default: the config's.
     package
         A conda-forge package to add, such as libcufft-dev. Repeat it for several. Default: those
         of the lock that is there.
@@ -376,7 +382,7 @@ def lock(
     """
 
     async def work(reporter: Reporter) -> list[Path]:
-        options = Config.from_options(backend, platforms=platform)
+        options = Config.from_options(backend, python, platforms=platform, torch=torch)
         return await api.lock(
             source, options, packages=package, config_file=config, engine=engine, reporter=reporter
         )

@@ -15,7 +15,7 @@ from gpuwheel.engines.download_cache import Downloads
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
 from gpuwheel.locks.pythons import DEFAULT_PYTHON
-from gpuwheel.locks.torch import cuda_on_pypi, find_torch, variant_on_pypi
+from gpuwheel.locks.torch import TorchFinder, cuda_on_pypi, variant_on_pypi
 from gpuwheel.runner.reporter import Reporter
 
 
@@ -29,7 +29,7 @@ async def symbols_of_torch(asked: str, wheel: str, reporter: Reporter) -> TorchS
     version = list(cuda_on_pypi())[-1] if asked == NEWEST else asked
     named = re.search(r"rocm\d+\.\d+", wheel)
     variant = named[0] if named else variant_on_pypi(release_of(version))
-    if not (variant and (torch := await find_torch(version, variant, store))):
+    if not (variant and (torch := await TorchFinder(store).find(version, variant))):
         raise UsageError(
             f"gpuwheel knows no torch {version} for {wheel}.",
             f"It knows these releases: {', '.join(cuda_on_pypi())}.",

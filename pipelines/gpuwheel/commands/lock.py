@@ -1,10 +1,11 @@
 """`gpuwheel lock`: solves a definition, and asks its compiler what it can compile for."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from gpuwheel.backends import find_backend
 from gpuwheel.checks.architectures import in_order
+from gpuwheel.commands.lock_requirements import lock_requirements
 from gpuwheel.config.backend_spec import BackendSpec
 from gpuwheel.config.build_key import BuildKey
 from gpuwheel.config.merge import resolve
@@ -25,6 +26,7 @@ from gpuwheel.locks.environments import environments
 from gpuwheel.locks.lookup import find_locks
 from gpuwheel.locks.solve import SUBDIR, solve_definition
 from gpuwheel.locks.source_tags import lock_tags
+from gpuwheel.model.plan import Plan
 from gpuwheel.planning.platform_matrix import pair_up
 from gpuwheel.planning.target import bare_target
 from gpuwheel.planning.variants import variants_of
@@ -38,9 +40,13 @@ from gpuwheel.stages.toolchain import toolchain
 
 
 async def write_locks(
-    context: Context, config: Config, packages: Sequence[str] | None, project: Path
+    context: Context,
+    config: Config,
+    packages: Sequence[str] | None,
+    project: Path,
+    plan: Callable[[], Awaitable[Plan]] | None = None,
 ) -> list[Path]:
-    """Pin the config's tags and each of its backends in a project, and return the files.
+    """Pin a project's tags, its backends and the requirements of its `plan`. Return the files.
 
     `packages` are added to the SDK. With None, those of the project's present lock are kept.
     """
@@ -48,7 +54,15 @@ async def write_locks(
     with context.reporter.activity("", "source", "") as activity:
         written = await lock_tags(config, project, Store(context.cache), activity)
     if config.backends or config.matrix.include:
-        written += await _lock_backends(context, config, packages, project)
+        # torch chooses the version of its toolkit, and a version with no lock has no plan yet.
+        before = await _planned(plan)
+        keys = before.builds if isinstance(before, Plan) else ()
+        written += await _lock_backends(context, config, list(keys), packages, project)
+        if isinstance(made := await _planned(plan), Plan):
+            written.append(await lock_requirements(context, made, project))
+        elif made:
+            with context.reporter.activity("", "lock", "") as activity:
+                activity.notice(f"no Python requirements were pinned. {made.message}")
     elif packages or not written:
         raise UsageError("No backend was chosen.", "Add one, as in --backend cuda12.8.")
     if not written:
@@ -56,18 +70,33 @@ async def write_locks(
     return written
 
 
+async def _planned(plan: Callable[[], Awaitable[Plan]] | None) -> Plan | UsageError | None:
+    """A toolchain can also be locked where there is no project yet, or none that can be built."""
+    try:
+        return await plan() if plan else None
+    except UsageError as error:
+        return error
+
+
 async def _lock_backends(
-    context: Context, config: Config, packages: Sequence[str] | None, project: Path
+    context: Context,
+    config: Config,
+    planned: Sequence[BuildKey],
+    packages: Sequence[str] | None,
+    project: Path,
 ) -> list[Path]:
     engine = context.engine
     nothing = await engine.create({})
     names = (await find_locks(engine, nothing, project, SUBDIR)).names
-    pairs = pair_up(config, names, engine.capabilities.platforms)
+    pairs = [(find_platform(key.platform), key.specs) for key in planned] or [
+        (platform, wheel)
+        for platform, wheel in pair_up(config, names, engine.capabilities.platforms)
+        if any(variants_of(config, BuildKey.of(wheel, platform.name), Config()))
+    ]
     # A cross build uses the SDK of the platform that it runs on.
     wanted = dict.fromkeys(
         (find_platform(platform.builder) if platform.emulator else platform, spec)
         for platform, wheel in pairs
-        if any(variants_of(config, BuildKey.of(wheel, platform.name), Config()))
         for spec in wheel
     )
     written = []

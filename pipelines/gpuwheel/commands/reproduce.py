@@ -1,5 +1,6 @@
 """`gpuwheel reproduce`: repeats a recorded build with the same source, locks and requirements."""
 
+import os.path
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -29,6 +30,7 @@ from gpuwheel.runner.runner import Runner
 from gpuwheel.sources import Fetcher, Source
 from gpuwheel.sources.folder import TOP_FILES
 from gpuwheel.sources.history import changed_since
+from gpuwheel.sources.patches import patched
 from gpuwheel.sources.spec import Folder, Git, Spec, parse_source
 
 _CONFIG_FILES = ("gpuwheel.toml", "pyproject.toml")
@@ -91,6 +93,9 @@ async def plan_again(
         sha256 = None if isinstance(spec, Folder | Git) else record.source.sha256
         with _explained(lacking, "Give the whole address: gpuwheel reproduce RECORD SOURCE."):
             found = await fetcher.open(spec, sha256)
+        patches = record.config.patches
+        here = Path.cwd() if all(map(os.path.exists, patches)) else None
+        found = await patched(engine, found, patches, here)
         if found.tree == record.source.tree:
             return await _plan_on(fetcher, record, found)
         tried.append(found)

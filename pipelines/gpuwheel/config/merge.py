@@ -29,7 +29,7 @@ def resolve(config: Config, package: PackageConfig, key: BuildKey, options: Conf
     resolved = given(link, given(link).cpu_level)
     changes: dict[str, object] = {"when": {}, "packages": ()}
     if package.source:
-        changes |= {"source": package.source, "sha256": package.sha256}
+        changes |= {"source": package.source, "sha256": package.sha256, "patches": package.patches}
     if resolved.suffix and "local_version" not in resolved.model_fields_set:
         changes["local_version"] = False
     return resolved.model_copy(update=changes)

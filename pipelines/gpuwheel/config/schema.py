@@ -442,9 +442,16 @@ class PackageConfig(_Conditional):
     sha256: values.Sha256 | None = _key(
         None, "The sdist that the package's `source` names must have this hash."
     )
+    patches: values.Paths = _key((), "These patch files are applied to the package's `source`.")
     platforms: values.Words = _key(
         (), "The package is built only for these of the config's platforms."
     )
+
+    @model_validator(mode="after")
+    def _patches_only_its_own_source(self) -> Self:
+        if self.patches and not self.source:
+            raise ValueError("patches for the source that all packages share go at the top level")
+        return self
 
     @property
     def folder(self) -> str:
@@ -485,6 +492,11 @@ class Config(_Conditional):
         " build a project that you do not own. The default is the config's folder.",
     )
     sha256: values.Sha256 | None = _key(None, "The sdist that `source` names must have this hash.")
+    patches: values.Paths = _key(
+        (),
+        "These patch files, whose paths start in the config's folder, are applied to the source in"
+        " this order.",
+    )
     backends: values.Backends = _key(
         (),
         "A wheel is built for each of these backends: `cuda`, `rocm`, `sycl`, `vulkan`, `metal`,"

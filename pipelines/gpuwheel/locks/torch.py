@@ -5,7 +5,7 @@ import json
 import re
 import tomllib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
@@ -16,11 +16,8 @@ from gpuwheel.config.torch import release_of
 from gpuwheel.engines.deb_and_pypi import PYTORCH, listing
 from gpuwheel.engines.lockfile import FOLDER
 from gpuwheel.engines.store import Store
-from gpuwheel.engines.values import Environment, Package
+from gpuwheel.engines.values import Environment, File, Package
 from gpuwheel.errors import RefusedError
-
-if TYPE_CHECKING:
-    from gpuwheel.engines.fetch import IndexFile
 
 SHIPPED = FOLDER / "torch.json"
 #: The first release with a stable ABI.
@@ -76,33 +73,51 @@ def variant_on_pypi(release: str) -> str | None:
     return (cuda := cuda_on_pypi().get(release)) and f"cu{cuda.replace('.', '')}"
 
 
-async def find_torch(version: str, variant: str, store: Store) -> Torch | None:
-    """Return a build of a release or an exact version. An index is asked once for each cache."""
-    is_on_pypi = variant_on_pypi(release := release_of(version)) == variant
-    if is_on_pypi and version in {release, on_pypi(release).version}:
-        return on_pypi(release)
-    if (known := store.recall(key := digest_of("torch", version, variant))) is None:
-        try:
-            files = await listing(channel := _PYPI if is_on_pypi else f"{PYTORCH}/{variant}")
-        except RefusedError as refusal:
-            # The index is a bucket of files, and so forbids what it does not have.
-            if refusal.status in {403, 404}:
+@dataclass(frozen=True)
+class TorchFinder:
+    """Takes a torch from the project's pins, from the shipped list, or from an index."""
+
+    store: Store
+    pinned: Sequence[File] = ()
+
+    async def find(self, version: str, variant: str) -> Torch | None:
+        """Return a build of a release or a version. An index is asked once for each cache."""
+        is_on_pypi = variant_on_pypi(release := release_of(version)) == variant
+        channel = _PYPI if is_on_pypi else f"{PYTORCH}/{variant}"
+        pinned = newest(self.pinned, version, variant, channel)
+        version = pinned.version.partition("+")[0] if pinned else version
+        if is_on_pypi and version in {release, on_pypi(release).version}:
+            return on_pypi(release)
+        if (known := self.store.recall(key := digest_of("torch", version, variant))) is None:
+            if not (found := newest(await _files(channel), version, variant, channel)):
                 return None
+            self.store.remember(key, known := found.model_dump())
+        torch = Torch.model_validate(known)
+        return (
+            torch.model_copy(update={"wheels": torch.wheels | pinned.wheels}) if pinned else torch
+        )
+
+
+async def _files(channel: str) -> list[File]:
+    try:
+        listed = await listing(channel)
+    except RefusedError as refusal:
+        # PyTorch's index is a bucket of files, and so forbids what it does not have.
+        if refusal.status not in {403, 404}:
             raise
-        if not (found := newest(files, version, variant, channel)):
-            return None
-        store.remember(key, known := found.model_dump())
-    return Torch.model_validate(known)
+        return []
+    return [File(name=file.name, sha256=file.sha256) for file in listed if file.sha256]
 
 
-def newest(files: Sequence["IndexFile"], version: str, variant: str, channel: str) -> Torch | None:
-    """Return the newest version among an index's files that `version` stands for."""
+def newest(files: Sequence[File], version: str, variant: str, channel: str) -> Torch | None:
+    """Return the newest version among a channel's files that `version` stands for."""
     found: dict[Version, dict[str, Package]] = {}
-    fitting = [file for file in files if _WHEEL.fullmatch(file.name) and file.sha256]
+    fitting = [file for file in files if _WHEEL.fullmatch(file.name)]
     # Of two files for one Python, installers take the one with the higher build number.
     for file in sorted(fitting, key=lambda file: parse_wheel_filename(file.name)[2]):
         own, python = parse_wheel_filename(file.name)[1], _WHEEL.sub(r"3.\3", file.name)
-        if version in {own.public, release_of(own.public)} and own.local in {None, variant}:
+        is_build = own.local == (None if channel == _PYPI else variant)
+        if is_build and version in {own.public, release_of(own.public)}:
             found.setdefault(own, {})[python] = Package(
                 channel=channel, name=file.name, sha256=file.sha256, size=0, into="site"
             )
@@ -115,8 +130,8 @@ async def shipped_text() -> str:
     """Return the text of `SHIPPED`, with the files that PyPI has now."""
     from gpuwheel.engines.fetch import client
 
-    files, lines = await listing(_PYPI), []
-    urls = {file.name: file.url for file in files}
+    files, lines = await _files(_PYPI), []
+    urls = {file.name: file.url for file in await listing(_PYPI)}
     async with client() as http:
         for release in cuda_on_pypi():
             torch = newest(files, release, str(variant_on_pypi(release)), _PYPI)

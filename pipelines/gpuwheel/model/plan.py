@@ -21,6 +21,8 @@ class Project(Frozen):
     build_requirements: tuple[str, ...]
     #: What it requires at run time, with every extra, or None if only its build can tell.
     requirements: tuple[str, ...] | None = None
+    #: What it requires with no extra, as far as its files tell.
+    dependencies: tuple[str, ...] = ()
 
 
 class Part(Frozen):

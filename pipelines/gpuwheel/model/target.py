@@ -8,7 +8,7 @@ from pydantic import Field
 from gpuwheel.backends.base import Policy, Runtime
 from gpuwheel.base.immutable import Frozen
 from gpuwheel.config.build_key import BuildKey
-from gpuwheel.engines.values import Environment
+from gpuwheel.engines.values import Environment, File
 from gpuwheel.locks.torch import Torch
 from gpuwheel.model.ggml import GgmlBuild
 
@@ -66,6 +66,8 @@ class Target(Frozen):
     variant_label: str = Field("", exclude_if=lambda label: not label)
     #: The torch that an extension is built against. Each Python's environment holds its wheel.
     torch: Torch | None = Field(None, exclude_if=lambda torch: not torch)
+    #: By step, the files of the project's `pylock.toml`. A record lists those that were used.
+    pins: dict[str, tuple[File, ...]] = Field(default_factory=dict, exclude=True)
 
     @property
     def distribution(self) -> str:

@@ -8,8 +8,8 @@ from gpuwheel.config.build_key import BuildKey
 from gpuwheel.config.merge import resolve
 from gpuwheel.config.schema import Config, PackageConfig
 from gpuwheel.config.torch import NEWEST
-from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
+from gpuwheel.locks.torch import TorchFinder
 from gpuwheel.model.plan import Project
 from gpuwheel.planning.chosen_packages import required_names
 from gpuwheel.planning.platform_matrix import included, is_for, pair_up
@@ -50,6 +50,7 @@ async def list_builds(
     options: Config,
     packages: Sequence[tuple[PackageConfig, Source]],
     locks: Collection[str],
+    finder: TorchFinder,
 ) -> list[Build]:
     """Return every build. A release of torch is dropped where it does not exist for a backend."""
     builds: dict[BuildKey, Build] = {}
@@ -61,7 +62,7 @@ async def list_builds(
         for member in members:
             for written in _as_written(config, specs[0], locks) if member.use else ():
                 assert member.use
-                pairs, reasons = await torch_pairs(member.use, written, locks, Store(fetcher.cache))
+                pairs, reasons = await torch_pairs(member.use, written, locks, finder)
                 dropped |= {(asked, written.name): why for asked, why in reasons.items()}
                 paired.update(set(member.use.asked or [NEWEST]).difference(reasons))
                 for found in pairs:

@@ -7,21 +7,26 @@ from gpuwheel.backends import backend_names
 from gpuwheel.config.discovery import Settings, config_in_source
 from gpuwheel.config.merge import resolve
 from gpuwheel.config.schema import Config, PackageConfig
+from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
 from gpuwheel.kinds import PackageFiles, detect_kind
 from gpuwheel.locks.lookup import Locks, find_locks
+from gpuwheel.locks.python import find_pins
 from gpuwheel.locks.source_tags import find_tags
+from gpuwheel.locks.torch import TorchFinder
 from gpuwheel.model.plan import Part, Plan
 from gpuwheel.model.target import Target
 from gpuwheel.planning.builds import Build, list_builds
 from gpuwheel.planning.options import with_options
 from gpuwheel.planning.package import read_part
+from gpuwheel.planning.pinned import with_pins
 from gpuwheel.planning.platform_matrix import nothing_left
 from gpuwheel.planning.target import plan_target
 from gpuwheel.planning.torch_target import built_against, named_after, no_python
 from gpuwheel.planning.validate import require_distinct_wheels, require_valid
 from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.sources import Fetcher, Source
+from gpuwheel.sources.patches import patched
 from gpuwheel.sources.spec import parse_source
 from gpuwheel.sources.submodules import require_used_submodules
 
@@ -62,6 +67,12 @@ async def plan_source(
     """
     engine = fetcher.engine
     require_valid(config, engine)
+    if config.patches and config.names_every_source:
+        raise UsageError(
+            "Each package has a source of its own, so `patches` would change none.",
+            "Move that key into a package's table.",
+        )
+    source = await patched(engine, source, config.patches, config_file and config_file.parent)
     packages = [
         (package, await _source_of(fetcher, package, source, config_file))
         for package in config.packages or [PackageConfig()]
@@ -72,7 +83,9 @@ async def plan_source(
 
     lock_names = (await find_locks(engine, source.tree, folder, _LINUX.subdir)).names
     parts, targets = [], []
-    builds = await list_builds(fetcher, config, options or Config(), packages, lock_names)
+    pins = await find_pins(engine, source.tree, folder)
+    finder = TorchFinder(Store(fetcher.cache), [file for own in pins.values() for file in own])
+    builds = await list_builds(fetcher, config, options or Config(), packages, lock_names, finder)
     for build in builds:
         locks = await find_locks(
             engine, source.tree, folder, find_platform(build.key.platform).subdir
@@ -87,7 +100,7 @@ async def plan_source(
             )
             if target.pythons:
                 parts.append(part)
-                targets.append(target)
+                targets.append(with_pins(target, pins, fetcher.monitor))
     if not targets:
         raise (
             no_python([build.pair for build in builds if build.pair]) if builds else nothing_left()
@@ -139,7 +152,8 @@ async def _source_of(
             "The config inside the source gives a package another source, which it may not.",
             "Build from a checkout, or give a config of your own with --config.",
         )
-    return await fetcher.open(parse_source(package.source, config_file.parent), package.sha256)
+    own = await fetcher.open(parse_source(package.source, config_file.parent), package.sha256)
+    return await patched(fetcher.engine, own, package.patches, config_file.parent)
 
 
 def _labelled(target: Target, label: str) -> Target:

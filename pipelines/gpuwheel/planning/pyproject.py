@@ -50,6 +50,10 @@ async def read_project(engine: Engine, tree: Tree, folder: str = "") -> Project:
             requires_python=str(SpecifierSet(pythons)),
             build_requirements=tuple(str(Requirement(text)) for text in requirements),
             requirements=_requirements(table),
+            dependencies=tuple(
+                table.get("dependencies")
+                or filter(_is_for_no_extra, metadata.get_all("Requires-Dist", []))
+            ),
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(
@@ -83,6 +87,10 @@ def _requirements(table: Mapping[str, Any]) -> tuple[str, ...] | None:
         return None
     lists = [table.get("dependencies", ()), *table.get("optional-dependencies", {}).values()]
     return tuple(text for texts in lists for text in texts)
+
+
+def _is_for_no_extra(requirement: str) -> bool:
+    return not re.search(r";.*\bextra\b", requirement)
 
 
 def _first_package(paths: Collection[str]) -> str:

@@ -26,9 +26,10 @@ from gpuwheel.model.plan import Part
 from gpuwheel.model.target import Target
 from gpuwheel.planning.toolkit import plan_toolkit, without_architectures
 from gpuwheel.planning.validate import native_settings
-from gpuwheel.platforms import Platform, find_platform
+from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, find_platform
 from gpuwheel.platforms.builders import can_build
 from gpuwheel.sources import Fetcher
+from gpuwheel.stages.local_wheels import project_name
 
 
 async def plan_target(
@@ -82,6 +83,8 @@ async def plan_target(
     )
     if has_commands:
         needed["scripts"] = load_lock("scripts", platform.subdir).environment("scripts")
+    if _needs_rust(part, platform):
+        needed["rust"] = load_lock("rust", platform.subdir).environment("rust")
     suffix = "-".join(find_backend(spec.backend).suffix(spec.version) for spec in specs)
     first_lock = locked[specs[0].backend]
     target = Target(
@@ -104,6 +107,14 @@ async def plan_target(
         extra_packages=first_lock.extra if first_lock else (),
     )
     return kind.plan(target, config)
+
+
+def _needs_rust(part: Part, platform: Platform) -> bool:
+    """A config that installs its own Rust, or names an image, keeps that one."""
+    requirements = map(project_name, part.project.build_requirements)
+    has_own = part.config.image or "rust" in map(project_name, part.config.toolchain_packages)
+    uses_it = not {"maturin", "setuptools-rust"}.isdisjoint(requirements)
+    return uses_it and not has_own and platform.name == DEFAULT_PLATFORM
 
 
 def bare_target(package: str, backend: str, platform: Platform) -> Target:

@@ -8,8 +8,7 @@ from packaging.version import Version
 from gpuwheel.backends import find_backend
 from gpuwheel.config.backend_spec import BackendSpec
 from gpuwheel.config.torch import NEWEST, STABLE, release_of
-from gpuwheel.engines.store import Store
-from gpuwheel.locks.torch import FIRST_STABLE, Torch, cuda_on_pypi, find_torch, on_pypi
+from gpuwheel.locks.torch import FIRST_STABLE, Torch, TorchFinder, cuda_on_pypi, on_pypi
 from gpuwheel.planning.torch_use import TorchUse
 
 
@@ -26,7 +25,7 @@ class TorchPair(NamedTuple):
 
 
 async def torch_pairs(
-    use: TorchUse, written: BackendSpec, locks: Collection[str], store: Store
+    use: TorchUse, written: BackendSpec, locks: Collection[str], finder: TorchFinder
 ) -> tuple[list[TorchPair], dict[str, str]]:
     """Return the pairs, and why each version that was asked for has none.
 
@@ -37,7 +36,7 @@ async def torch_pairs(
         versions = reversed(cuda_on_pypi()) if asked == NEWEST else [asked]
         if not (allowed := [version for version in versions if _is_allowed(version, use)]):
             reasons[asked] = f"the project requires torch{use.allowed}"
-        elif pair := await _first_pair(allowed, use, written, locks, store):
+        elif pair := await _first_pair(allowed, use, written, locks, finder):
             pairs.append(pair)
         else:
             reasons[asked] = _why_not(asked, written)
@@ -57,7 +56,7 @@ async def _first_pair(
     use: TorchUse,
     written: BackendSpec,
     locks: Collection[str],
-    store: Store,
+    finder: TorchFinder,
 ) -> TorchPair | None:
     backend = find_backend(written.backend)
     candidates = [
@@ -70,7 +69,7 @@ async def _first_pair(
         candidates.sort(key=lambda pair: cuda_on_pypi().get(release_of(pair[0])) != pair[1])
     for version, toolkit in candidates:
         variant = backend.label(toolkit) if toolkit else "cpu"
-        if torch := await find_torch(_exact(version, use), variant, store):
+        if torch := await finder.find(_exact(version, use), variant):
             if use.stable_abi and written.backend == "cuda":
                 toolkit = _oldest_cuda(written, str(toolkit))
             own = torch.model_copy(update={"stable_abi": use.stable_abi})

@@ -69,7 +69,7 @@ async def torch_use(
     return TorchUse(
         asked=config.torch,
         allowed=_allowed(
-            [*project.build_requirements, *config.build_requires, *(project.requirements or ())]
+            [*project.build_requirements, *config.build_requires, *project.dependencies]
         ),
         stable_abi=looks_stable if config.torch_stable_abi is None else config.torch_stable_abi,
         requires=tuple(line.split()[1] for line in await _found(engine, scripts, _UNDECLARED)),

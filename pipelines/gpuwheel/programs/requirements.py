@@ -5,14 +5,16 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NotRequired, TypedDict
-from urllib.parse import quote
 
+from gpuwheel.programs.pip.indexes import with_logins
+from gpuwheel.programs.pip.pins import Pin, by_hash, constraints, unpinned
 from gpuwheel.programs.pip.stand_ins import (
     StandIn,
     explained,
@@ -23,7 +25,6 @@ from gpuwheel.programs.pip.stand_ins import (
 from gpuwheel.programs.step import fail, mount, python_of, read_request, write_report
 
 FILES = ("pip/_manylinux.py", "pip/cross.py")
-_VARIABLE = re.compile(r"\$\{(GPUWHEEL_\w+)\}")
 _CONFLICT = re.compile(r"^The conflict is caused by:\n((?: +\S.*\n)+)", re.M)
 
 
@@ -42,6 +43,9 @@ class Request(TypedDict):
     #: The packages that this run has built, and whether they have their exact versions.
     stand_ins: NotRequired[list[StandIn]]
     exact: NotRequired[bool]
+    #: The files that a lock allows, or that a recorded build used.
+    pins: NotRequired[list[Pin]]
+    from_record: NotRequired[bool]
 
 
 def main(request: Request) -> None:
@@ -54,18 +58,14 @@ def main(request: Request) -> None:
         pip += ["--only-binary=:all:", f"--dest={wheels}"]
     env = os.environ | {"PYTHONPATH": str(own)}
     env["PIP_CONFIG_FILE"] = os.devnull
-    env["PIP_EXTRA_INDEX_URL"] = " ".join(
-        _VARIABLE.sub(lambda name: quote(os.environ[name[1]], safe=""), url)
-        for url in request["indexes"]
-    )
+    env["PIP_EXTRA_INDEX_URL"] = " ".join(with_logins(request["indexes"]))
     pip += ["--disable-pip-version-check", "--no-input", "--no-cache-dir", "--progress-bar=off"]
-    stand_ins = request.get("stand_ins", [])
+    pip = [str(python_of(mount("python"))), *pip, "--prefer-binary"]
+    stand_ins, pins = request.get("stand_ins", []), request.get("pins", [])
     # A failed step's `tmp` is kept in the cache, and a stand-in's requirement may have a login.
     with tempfile.TemporaryDirectory() as folder:
-        if stand_ins:
-            pip.append(f"--constraint={write_constraints(stand_ins, Path(folder))}")
-        pip += ["--prefer-binary", "--", *request["requirements"]]
-        code, output = _run([str(python_of(mount("python"))), *pip], env)
+        limits = write_constraints(stand_ins, Path(folder), constraints(pins))
+        code, output = _run([*pip, f"--constraint={limits}", "--", *request["requirements"]], env)
     if code and (conflict := _CONFLICT.search(output)):
         causes = [line.strip() for line in conflict[1].splitlines()]
         if not request.get("exact") and needs_exact(causes, stand_ins):
@@ -77,12 +77,37 @@ def main(request: Request) -> None:
     used = [stand_in for stand_in in stand_ins if (wheels / file_name(stand_in)).exists()]
     for stand_in in used:
         (wheels / file_name(stand_in)).unlink()
-    files = []
-    for wheel in sorted(wheels.glob("*.whl")):
+    for file in _hashed(wheels):
+        if requirement := by_hash(file, pins):
+            _fetch_again(wheels / file["name"], requirement, pip, env, request["from_record"])
+    files = _hashed(wheels)
+    loose = unpinned(files, pins) if request.get("from_record") is False else []
+    notice = f"pylock.toml does not pin {', '.join(loose)}; name it in the config, and lock again"
+    names = [stand_in["name"] for stand_in in used]
+    return write_report({"files": files, "stand_ins": names, "notices": [notice] if loose else []})
+
+
+def _hashed(folder: Path) -> list[Pin]:
+    files: list[Pin] = []
+    for wheel in sorted(folder.glob("*.whl")):
         with wheel.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        files.append({"name": wheel.name, "sha256": digest})
-    return write_report({"files": files, "stand_ins": [stand_in["name"] for stand_in in used]})
+            files.append(
+                {"name": wheel.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+            )
+    return files
+
+
+def _fetch_again(
+    wheel: Path, requirement: str, pip: list[str], env: dict[str, str], from_record: bool
+) -> None:
+    """Replace a wheel by the file of its release that has a pinned hash."""
+    aside = shutil.move(wheel, mount("tmp"))
+    (listing := mount("tmp") / "pinned.txt").write_text(requirement)
+    if _run([*pip, "--no-deps", "--require-hashes", f"--requirement={listing}"], env)[0]:
+        if not from_record:
+            fail(f"the index has no file of {requirement.split()[0]} that pylock.toml pins.")
+        # A record has only the hash of the wheel that was built from an sdist. Its reader is told.
+        shutil.move(aside, wheel)
 
 
 def _run(argv: Sequence[str], env: dict[str, str]) -> tuple[int, str]:

@@ -11,6 +11,7 @@ from gpuwheel.runner.runner import Result, Runner
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.project import ProjectBuild
 from gpuwheel.stages.requirements import fetch_requirements
+from gpuwheel.stages.rust import rust_access
 from gpuwheel.stages.torch import torch_access
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ async def run_build_backend(
     configured = [*project.part.project.build_requirements, *config.build_requires]
     asked: list[str] = []
     torch = await torch_access(runner, tools, python)
+    env = project.compile_env(sdk=sdk) | project.told(backend=backend) | torch.env
+    rust = await rust_access(runner, project, env["PATH"])
     for _ in range(_MOST_ROUNDS):
         request: Request = {
             "distribution": distribution,
@@ -59,6 +62,7 @@ async def run_build_backend(
             "wheels": wheels,
             **tools.python_mounts(python),
             **torch.mounts,
+            **rust.mounts,
         }
         result = await run_program(
             runner,
@@ -68,9 +72,9 @@ async def run_build_backend(
             request,
             files=[QUICK_ZIP, *(f"cmake/{file}" for file in cmake_hooks)],
             mounts=mounts | ({"deps": objects} if objects else {}) | tools.compile_mounts(sdk=sdk),
-            env=project.compile_env(sdk=sdk) | project.told(backend=backend) | torch.env,
+            env=env | rust.env,
             root=tools.build_root,
-            writable=("src",),
+            writable=("src", *rust.writable),
             scratch=("build",),
             caches=("ccache",),
             workdir="src",

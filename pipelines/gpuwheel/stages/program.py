@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import SecretStr
@@ -22,6 +23,15 @@ _PYTHON = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONUTF8": "1",
 }
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a step needs beyond the toolchain to use one more thing, such as torch or Rust."""
+
+    mounts: dict[str, Tree] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    writable: tuple[str, ...] = ()
 
 
 async def run_program(

@@ -6,6 +6,7 @@ from gpuwheel.base.network import index_url, with_variables
 from gpuwheel.engines.values import File, Tree
 from gpuwheel.model.wheel import LocalWheels
 from gpuwheel.platforms import find_platform
+from gpuwheel.programs.pip.pins import name_and_version
 from gpuwheel.programs.requirements import FILES, Request
 from gpuwheel.runner.runner import Result, Runner
 from gpuwheel.stages.local_wheels import project_name, split_requirements, stand_ins
@@ -44,14 +45,15 @@ async def fetch_requirements(
     outside, _ = split_requirements(asked, local_wheels, python, platform.markers)
     if outside:
         name = f"{purpose} requirements {python}"
-        pinned = (file.name.split("-") for file in runner.pinned.get(name, ()))
-        pins = [
-            "==".join(words[:2]) for words in pinned if project_name(words[0]) not in local_wheels
-        ]
-        request: Request = {
-            "requirements": [*sorted(set(outside)), *pins],
-            "indexes": list(indexes),
-        }
+        request: Request = {"requirements": sorted(set(outside)), "indexes": list(indexes)}
+        if (pinned := runner.pinned.get(name, tools.pins.get(name))) is not None:
+            held = {*local_wheels, *(own["name"] for own in torch)}
+            request["pins"] = [
+                {"name": file.name, "sha256": file.sha256}
+                for file in pinned
+                if name_and_version(file.name)[0] not in held
+            ]
+            request["from_record"] = name in runner.pinned
         if platform.emulator:
             request["cross_target"] = {"tag": tools.tag, "markers": dict(platform.markers)}
         for exact in (False, True):

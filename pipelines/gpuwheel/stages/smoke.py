@@ -13,11 +13,11 @@ from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.device_test import DeviceAccess, device_access
 from gpuwheel.stages.launch_counter import launch_counter
 from gpuwheel.stages.local_wheels import known_as
-from gpuwheel.stages.program import run_program
+from gpuwheel.stages.program import Access, run_program
 from gpuwheel.stages.requirements import fetch_requirements
 from gpuwheel.stages.smoke_test import SmokeTest, describe_tests, modules_of, wants_counter
 from gpuwheel.stages.tools import Toolchain
-from gpuwheel.stages.torch import TorchAccess, torch_access, with_each_torch
+from gpuwheel.stages.torch import torch_access, with_each_torch
 
 _Where = Literal["floor", "device"]
 
@@ -56,8 +56,13 @@ async def _requirements(
         test.indexes,
         glibc,
         under_test=own,
-        gpu=where == "device",
+        gpu=_uses_torchs_gpu(tools, where),
     )
+
+
+def _uses_torchs_gpu(tools: Toolchain, where: _Where) -> bool:
+    """Only such a test is worth downloading the vendor's packages that torch requires."""
+    return where == "device" and bool(tools.toolkit.runtimes)
 
 
 async def _smoke_backend(
@@ -153,7 +158,9 @@ async def _run(
     notes = [f"it ran under {tools.platform.emulator}"] if tools.platform.emulator else []
     if floor and backend.needs_stubs:
         notes.append(f"stub libraries took the place of the {backend.name} runtime")
-    torch = await torch_access(runner, tools, python) if floor else TorchAccess()
+    torch = (
+        Access() if _uses_torchs_gpu(tools, where) else await torch_access(runner, tools, python)
+    )
     if torch.mounts and tools.torch and tools.torch.variant.startswith("cu"):
         notes.append("stub libraries took the place of NVIDIA's packages that only torch needs")
     request: Request = {

@@ -34,5 +34,6 @@ async def toolchain(runner: Runner, target: Target) -> Toolchain:
             cpu_features=platform.cpu_features.get(target.cpu_level or "", ()),
             torch=target.torch,
             locked=target.environments,
+            pins=target.pins,
         )
         return await with_cxx_runtime(runner, tools)

@@ -7,7 +7,7 @@ from gpuwheel.backends import Backend
 from gpuwheel.backends.base import Policy
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.store import EPOCH
-from gpuwheel.engines.values import Environment, Tree
+from gpuwheel.engines.values import Environment, File, Tree
 from gpuwheel.locks.environments import name_endings
 from gpuwheel.locks.torch import Torch
 from gpuwheel.model.target import Toolkit
@@ -60,6 +60,8 @@ class Toolchain:
     #: The torch that each Python has beside it, and what the environments were installed from.
     torch: Torch | None = None
     locked: Mapping[str, Environment] = field(default_factory=dict)
+    #: See `Target.pins`.
+    pins: Mapping[str, tuple[File, ...]] = field(default_factory=dict)
 
     @property
     def build_root(self) -> Tree:

@@ -2,7 +2,7 @@
 
 import email
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,7 +14,7 @@ from gpuwheel.programs.pip.stand_ins import StandIn
 from gpuwheel.programs.repair.request import TorchRequest
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.local_wheels import project_name
-from gpuwheel.stages.program import run_program
+from gpuwheel.stages.program import Access, run_program
 from gpuwheel.stages.tools import Toolchain
 
 #: What torch requires only to compute on a GPU.
@@ -22,18 +22,10 @@ _FOR_A_GPU = re.compile(r"(cuda|nvidia|rocm)(-.*)?|(pytorch-)?triton(-.*)?")
 _STABLE_HEADERS = ("torch/csrc/stable/c", "torch/csrc/inductor/aoti_torch")
 
 
-@dataclass(frozen=True)
-class TorchAccess:
-    """What a step needs to import torch. It is empty for a target that has none."""
-
-    mounts: dict[str, Tree] = field(default_factory=dict)
-    env: dict[str, str] = field(default_factory=dict)
-
-
-async def torch_access(runner: Runner, tools: Toolchain, python: str) -> TorchAccess:
+async def torch_access(runner: Runner, tools: Toolchain, python: str) -> Access:
     """Return stub libraries in place of the 2 to 3 GB that torch is linked to."""
     if not tools.torch:
-        return TorchAccess()
+        return Access()
     result = await run_program(
         runner,
         tools,
@@ -44,7 +36,7 @@ async def torch_access(runner: Runner, tools: Toolchain, python: str) -> TorchAc
         env={"PATH": tools.platform.compile_env["PATH"].removeprefix("{compiler}:")},
     )
     env = {"LD_LIBRARY_PATH": "{stubs}/lib", "Torch_DIR": "{python}/site/torch/share/cmake/Torch"}
-    return TorchAccess({"stubs": result.tree}, env)
+    return Access({"stubs": result.tree}, env)
 
 
 async def torch_stand_in(runner: Runner, tools: Toolchain, python: str, *, gpu: bool) -> StandIn:

@@ -22,17 +22,18 @@ def file_name(stand_in: StandIn) -> str:
     return f"{_stem(stand_in)}-py3-none-any.whl"
 
 
-def write_constraints(stand_ins: Sequence[StandIn], folder: Path) -> Path:
-    """Write the wheels, and return a constraints file that names them.
+def write_constraints(stand_ins: Sequence[StandIn], folder: Path, more: Sequence[str] = ()) -> Path:
+    """Write the wheels, and return a constraints file that names them, and has `more` lines.
 
     pip takes a constraint's file only if something needs that package, and then asks no index.
     """
-    lines = []
+    lines = [f"{line}\n" for line in more]
     for stand_in in stand_ins:
         info, wheel = f"{_stem(stand_in)}.dist-info", folder / file_name(stand_in)
         with zipfile.ZipFile(wheel, "w") as archive:
             archive.writestr(f"{info}/METADATA", "".join(_metadata(stand_in)))
             archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+            archive.writestr(f"{info}/RECORD", "")
         lines.append(f"{stand_in['name']} @ {wheel.as_uri()}\n")
     (constraints := folder / "constraints.txt").write_text("".join(lines), "utf-8")
     return constraints
@@ -52,7 +53,13 @@ def explained(causes: Sequence[str], stand_ins: Sequence[StandIn]) -> Iterator[s
     versions = {stand_in["name"]: stand_in["version"] for stand_in in stand_ins}
     for cause in causes:
         match = re.match(r"The user requested \(constraint\) ([\w.-]+)", cause)
-        yield f"This run has {match[1]} {versions[match[1]]}" if match else cause
+        if match and match[1] in versions:
+            verb = "has" if match[1] == "torch" else "built"
+            yield f"This run {verb} {match[1]} {versions[match[1]]}"
+        elif match:
+            yield f"{cause.rpartition(' ')[2]} is pinned, until `gpuwheel lock` is run again"
+        else:
+            yield cause
 
 
 def _metadata(stand_in: StandIn) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gpuwheel.programs.smoke.launches import LIBRARY
+from gpuwheel.programs.smoke.linked import vendor_folders
 from gpuwheel.programs.smoke.request import Request, SmokeError
 from gpuwheel.programs.smoke.verdict import (
     Installed,
@@ -46,6 +47,10 @@ def _test(
     if request["test"] == "floor":
         with progress.part("libraries"):
             env |= enter_floor(python, request, progress.notes)
+    elif folders := vendor_folders(root):
+        env["LD_LIBRARY_PATH"] = ":".join(
+            filter(None, [*map(str, folders), env.get("LD_LIBRARY_PATH")])
+        )
     counter = next((folder / LIBRARY for folder in mounted("counter")), None)
     installed = Installed(
         wheel, root, [str(python), "-I"], env, mount("files"), mount("build"), counter

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from gpuwheel.programs.smoke.linked import torch_folders, vendor_folders
 from gpuwheel.programs.smoke.linux.loader import Loader, require_loadable
 from gpuwheel.programs.smoke.main import main
 from gpuwheel.programs.smoke.request import Request
@@ -17,15 +18,9 @@ _CXX = ("libgcc_s.so.1", "libstdc++.so.6")
 def enter_floor(python: Path, request: Request, notes: list[str]) -> dict[str, str]:
     """Check the wheel's libraries against the baseline, and make `python` run on it."""
     baseline, venv = mount("floor") / "lib64", python.parents[1]
-    outside, torch = _outside_folders(request, notes), []
-    for stubs in mounted("stubs"):
-        # torch is loaded first, and must get the real libraries that the wheel itself requires.
-        patterns = ("lib/*/site-packages/nvidia/*/lib/*", "lib/*/site-packages/*.libs/libcu*")
-        real = {path.parent for pattern in patterns for path in venv.glob(pattern)}
-        outside += [*sorted(real), stubs / "lib"]
-        torch.append(mount("python") / "site/torch/lib")
+    outside = [*_outside_folders(request, notes), *vendor_folders(venv)]
     loader = Loader(baseline / _LOADER, (baseline,))
-    notes += require_loadable(loader, venv, [*outside, *torch], request)
+    notes += require_loadable(loader, venv, [*outside, *torch_folders()], request)
 
     # The host engine cannot change the root file system, so the interpreter itself names the
     # baseline's loader. The baseline's libraries come last in its search path, since a software
