@@ -10,6 +10,7 @@ import pytest
 from gpuwheel.checks.rule import Subject
 from gpuwheel.checks.rules import RULES, apply_rules
 from gpuwheel.checks.rules.__main__ import reference
+from gpuwheel.checks.torch_abi import TorchSymbols
 from gpuwheel.checks.wheel import read_wheel
 from support.cli import REPOSITORY
 from support.wheels import TAG, tagged_wheel, write_wheel
@@ -422,3 +423,16 @@ async def test_uncompressed_device_code(cuda, findings):
     table = "__device__ int table[400000] = {1};"
     assert findings({LIB: await cuda("-arch=sm_90", table)}) == ["warning uncompressed-device-code"]
     assert findings({LIB: await cuda("-arch=sm_90 -Xfatbin=-compress-all", table)}) == []
+
+
+async def test_torch_symbols(elf, tmp_path):
+    code = "int aoti_torch_new(void); int f(void) { return aoti_torch_new(); }"
+    library = await elf(code=code, needs=["libtorch_cpu.so"])
+    path = tagged_wheel(tmp_path, {LIB: library}, metadata="Requires-Dist: torch>=2.10\n")
+
+    def beside(libraries):
+        return findings_in(path, torches=[TorchSymbols("2.10.0", libraries)])
+
+    assert beside({"libtorch_cpu.so": frozenset({"aoti_torch_new"})}) == []
+    assert beside({"libtorch_cpu.so": frozenset({"aoti_torch_old"})}) == ["error torch-symbols"]
+    assert beside({"libc10.so": frozenset({"aoti_torch_new"})}) == ["error torch-symbols"]

@@ -76,7 +76,10 @@ def test_a_suffix_turns_the_local_version_off_unless_that_is_asked_for():
     [
         ("python = 3.10", "TOML reads the number 3.10 as 3.1"),
         ("when.cuda.python = [3.10]", "TOML reads the number 3.10 as 3.1"),
-        ("when.vulcan.link = 'static'", "'vulcan' is no backend, platform, link mode or CPU level"),
+        (
+            "when.vulcan.link = 'static'",
+            "'vulcan' is no backend, platform, link mode, CPU level or release of torch",
+        ),
         ("when.'cuda, rocm'.link = 'static'", "write one condition for each choice"),
         ("when.cuda.backends = 'cpu'", "no key 'backends'"),
         ("when.static.link = 'dynamic'", "cannot set it"),

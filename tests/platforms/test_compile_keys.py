@@ -207,12 +207,14 @@ async def test_nvcc_follows_its_variables_and_the_code_that_only_the_host_compil
     code = f"{KERNEL}#ifndef __CUDA_ARCH__\n{USES_HEADER}#endif\n"
     objects, _ = await compiles(
         {"code/main.cu": code, "code/value.h": HEADERS["old.h"]},
-        f"NVCC_APPEND_FLAGS=-arch=sm_${{ARCH:-80}} {NVCC}; cuobjdump -lelf main.o >>main.o",
-        "ARCH=90",
+        "export NVCC_APPEND_FLAGS=-arch=sm_75 NVCC_PREPEND_FLAGS=-Dkernel=${NAME:-first}\n"
+        f"GPUWHEEL_CUDA_CODE=sm_80 {NVCC}; cuobjdump -lelf main.o >>main.o",
+        "NAME=renamed",
         "cp new.h code/value.h",
         backend="cuda",
     )
-    assert [b".sm_90.cubin" in data for data in objects] == [False, True, True]
+    assert [b"renamed" in data for data in objects] == [False, True, True]
+    assert re.findall(rb"(sm_\d+)\.cubin\n", objects[0]) == [b"sm_80"]
     assert values(objects) == [[OLD], [OLD], [NEW]]
 
 

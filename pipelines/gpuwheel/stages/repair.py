@@ -40,7 +40,7 @@ async def repair(
             **tools.compile_mounts(sdk=True),
             **{name: own.environments["sdk"] for name, own in sdks.items()},
         }
-        torch, headers = await torch_for_repair(runner, tools, project.target.pythons[0])
+        torch, headers = await torch_for_repair(runner, tools, project.target)
         if project.outputs:
             mounts["src"] = project.outputs  # The deps command's libraries may be bundled.
         if prepared.plugins:

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from gpuwheel.engines.values import Tree
 from gpuwheel.locks.torch import FIRST_STABLE, cuda_on_pypi, on_pypi
+from gpuwheel.model.target import Target
 from gpuwheel.model.wheel import RepairedWheel
 from gpuwheel.programs.pip.stand_ins import StandIn
 from gpuwheel.programs.repair.request import TorchRequest
@@ -53,12 +54,12 @@ async def torch_stand_in(runner: Runner, tools: Toolchain, python: str, *, gpu: 
 
 
 async def torch_for_repair(
-    runner: Runner, tools: Toolchain, python: str
+    runner: Runner, tools: Toolchain, target: Target
 ) -> tuple[TorchRequest | None, dict[str, Tree]]:
     """Return what repair must know of torch, and the headers that date its stable functions."""
     if not tools.torch:
         return None, {}
-    engine, installed = runner.engine, tools.environments[python]
+    engine, installed = runner.engine, tools.environments[target.pythons[0]]
     openmp = await engine.select(installed, "site/torch/lib", ["libgomp.so.1"])
     request: TorchRequest = {
         "release": tools.torch.release,

@@ -73,6 +73,17 @@ def _listed(code: Collection[str]) -> str:
     return ", ".join(sorted(code, key=lambda name: (name[0] == "c", _oldest([name]), name)))
 
 
+def _taken_from_variables() -> list[str]:
+    """Return the architectures among the flags that nvcc would add by itself, and remove them."""
+    taken = []
+    for variable in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):
+        others, options = split(os.environ.get(variable, "").split(), _ARCHITECTURE_OPTIONS)
+        if options:
+            os.environ[variable] = " ".join(others)
+            taken += [f"{name}={value}" for name, value in options]
+    return taken
+
+
 def _with_architectures(words: list[str]) -> list[str]:
     others, options = split(words, _ARCHITECTURE_OPTIONS)
     asked = os.environ.get("GPUWHEEL_CUDA_CODE", "").split()
@@ -110,5 +121,6 @@ def _without_our_host_compiler(words: list[str]) -> list[str]:
 if __name__ == "__main__":
     # The step already has a compile on every core, and sccache cannot split one with threads.
     given = [word for word in split(sys.argv[1:], _THREADS)[0] if not re.fullmatch(r"-t\d+", word)]
+    given += _taken_from_variables()
     script = f"{os.environ['GPUWHEEL_MOUNT_COMPILER']}/nvcc"
     os.execv(script, [script, "--settled", *_with_architectures(_without_our_host_compiler(given))])
