@@ -426,7 +426,7 @@ async def test_uncompressed_device_code(cuda, findings):
 
 
 async def test_torch_symbols(elf, tmp_path):
-    code = "int aoti_torch_new(void); int f(void) { return aoti_torch_new(); }"
+    code = 'extern "C" int aoti_torch_new(); int f() { return aoti_torch_new(); }'
     library = await elf(code=code, needs=["libtorch_cpu.so"])
     path = tagged_wheel(tmp_path, {LIB: library}, metadata="Requires-Dist: torch>=2.10\n")
 
