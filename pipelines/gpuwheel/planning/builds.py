@@ -94,9 +94,8 @@ async def _members(
     specs: WheelSpecs,
 ) -> list[Member]:
     engine, members, key = fetcher.engine, [], BuildKey.of(specs, platform.name)
-    has_torch = platform.name == DEFAULT_PLATFORM and [
-        own.backend in _WITH_TORCH for own in specs
-    ] == [True]
+    has_one_backend = len(specs) == 1 and specs[0].backend in _WITH_TORCH
+    has_torch = has_one_backend and platform.name == DEFAULT_PLATFORM
     for package, source in packages:
         if not is_for(package, platform):
             continue

@@ -8,7 +8,7 @@ from gpuwheel.model.target import Target
 
 def with_pins(target: Target, pins: Pins, monitor: Monitor) -> Target:
     """Return the target with the files that each of its requirements steps may fetch."""
-    test = f"floor torch {target.torch.release}" if target.torch else "smoke"
+    test = f"smoke torch {target.torch.release}" if target.torch else "smoke"
     steps = [
         (f"{step} requirements {python}", group_name(target.package, target.key, purpose, python))
         for python in dict.fromkeys([*target.pythons, DEFAULT_PYTHON])

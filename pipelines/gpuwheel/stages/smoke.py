@@ -46,7 +46,8 @@ async def _requirements(
     # the project in its key, that large download serves every project and release.
     runtimes = {runtime.requirement for kit in tools.toolkits for runtime in kit.runtimes}
     own = {} if runtimes.issuperset(requirements) else known_as(test.package, None, [wheel])
-    purpose = f"{where} torch {tools.torch.release}" if tools.torch else "smoke"
+    gpu = _uses_torchs_gpu(tools, where)
+    purpose = f"{'gpu' if gpu else 'smoke'} torch {tools.torch.release}" if tools.torch else "smoke"
     return await fetch_requirements(
         runner,
         tools,
@@ -56,13 +57,13 @@ async def _requirements(
         test.indexes,
         glibc,
         under_test=own,
-        gpu=_uses_torchs_gpu(tools, where),
+        gpu=gpu,
     )
 
 
 def _uses_torchs_gpu(tools: Toolchain, where: _Where) -> bool:
     """Only such a test is worth downloading the vendor's packages that torch requires."""
-    return where == "device" and bool(tools.toolkit.runtimes)
+    return where == "device" and bool(tools.torch and tools.toolkit.runtimes)
 
 
 async def _smoke_backend(
@@ -86,8 +87,7 @@ async def _smoke_backend(
         if obstacle:
             note(where, {"result": "not run", "detail": obstacle})
             continue
-        # Only beside torch do the two tests have different requirements.
-        if tools.torch or not wheels:
+        if not wheels or _uses_torchs_gpu(tools, where):
             wheels = await _requirements(runner, tools, test, wheel, python, where)
         try:
             note(where, await _run(runner, tools, test, wheel, python, wheels, where, access))
