@@ -59,6 +59,8 @@ class Binary:
     has_code: bool = True
     #: The start and length of each piece of x86-64 code.
     code: tuple[tuple[int, int], ...] = ()
+    #: The start and length of each piece of the file that such code sees, and its address.
+    mapped: tuple[tuple[int, int, int], ...] = ()
     #: The sizes of its debugging sections and its symbol table, which only a debugger reads.
     debug_bytes: int = 0
     symbol_bytes: int = 0

@@ -1,12 +1,11 @@
 """Works out which system library versions and which CPU level a wheel needs."""
 
 import collections
-import posixpath
 import re
 
 from gpuwheel.checks.instructions import LEVELS
 from gpuwheel.checks.rule import Subject
-from gpuwheel.checks.wheel import Wheel
+from gpuwheel.checks.wheel import Wheel, is_ggml_variant
 
 #: A binary that is named after an instruction set is loaded only if other code chooses it.
 _VARIANT = re.compile(
@@ -35,7 +34,7 @@ def dotted(version: str) -> tuple[int, ...]:
 def cpu_levels(wheel: Wheel) -> dict[str, str]:
     """Return the CPU level of each binary that must be able to run on every processor."""
     # ggml loads the best of its CPU backends that can run, so only the lowest level counts.
-    variants = ggml_cpu_levels(wheel)
+    variants = {path: own for path, own in _every_level(wheel).items() if is_ggml_variant(path)}
     lowest = sorted(variants, key=lambda path: LEVELS.index(variants[path]))[:1]
     return {
         path: level
@@ -45,9 +44,8 @@ def cpu_levels(wheel: Wheel) -> dict[str, str]:
 
 
 def ggml_cpu_levels(wheel: Wheel) -> dict[str, str]:
-    """Return the CPU level of each of ggml's CPU backends."""
-    levels = _every_level(wheel).items()
-    return {path: level for path, level in levels if "ggml-cpu" in posixpath.basename(path)}
+    """Return the CPU level of each of ggml's CPU backends, by the file that holds it."""
+    return {path: level for path in _every_level(wheel) if (level := wheel.members[path].ggml_cpu)}
 
 
 def _every_level(wheel: Wheel) -> dict[str, str]:

@@ -19,7 +19,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from gpuwheel.checks import kernel_compilers
+from gpuwheel.checks import ggml_code, kernel_compilers
 from gpuwheel.checks.archive import open_wheel
 from gpuwheel.checks.binary import Binary, CorruptError, System, system_of
 from gpuwheel.checks.content import CHUNK, Content, SignatureScanner
@@ -27,7 +27,7 @@ from gpuwheel.checks.device_code import SIGNATURES, DeviceCode, read_device_code
 from gpuwheel.checks.formats.elf import read as read_linux
 from gpuwheel.checks.formats.macho import read as read_macos
 from gpuwheel.checks.formats.pe import read as read_windows
-from gpuwheel.checks.instructions import cpu_level
+from gpuwheel.checks.instructions import LEVELS, cpu_level, level_before
 from gpuwheel.checks.libraries import VENDOR_TOOL
 from gpuwheel.checks.metadata import Facts, describe, record_hash
 from gpuwheel.checks.waste import ASKS_FOR_HEADERS
@@ -51,7 +51,7 @@ _PYTHON_TRAITS = {
 _IN_PYTHON = [signature for signatures in _PYTHON_TRAITS.values() for signature in signatures]
 #: The messages with which ggml refuses a Vulkan device, each with the feature that it lacks.
 _VULKAN_FEATURES = {b" does not support 16-bit storage.": "storageBuffer16BitAccess"}
-_IN_BINARIES = [*SIGNATURES, *kernel_compilers.SIGNATURES, *_VULKAN_FEATURES]
+_IN_BINARIES = [*SIGNATURES, *kernel_compilers.SIGNATURES, *ggml_code.SIGNATURES, *_VULKAN_FEATURES]
 #: Khronos's loader and ocl-icd look up this function in each vendor's driver, and read this
 #: variable. A vendor's own libOpenCL has at most the first.
 _IN_OPENCL_LOADER = (b"clIcdGetPlatformIDsKHR", b"OCL_ICD_")
@@ -74,6 +74,8 @@ class Member:
     binary: Binary | None = None
     #: For x86-64 code, one of `gpuwheel.checks.instructions.LEVELS`.
     cpu: str | None = None
+    #: The level of ggml's CPU backend, if the file is that backend or has it linked in.
+    ggml_cpu: str | None = None
     packed_size: int = 0
     python_traits: frozenset[str] = frozenset()
     #: Why its bytes cannot be unpacked, and why a binary's headers cannot be read.
@@ -262,13 +264,14 @@ def _member(
             )
             return Member(hashed, size, packed_size=info.compress_size, python_traits=python_traits)
         binary, corrupt = _binary(name, content)
-        level = None
+        level = of_ggml = ""
         if binary and binary.code and scan:
-            is_variant = "ggml-cpu" in posixpath.basename(name)
-            level = scan(
-                f"{hashed} {is_variant}".encode(),
-                lambda: cpu_level(binary, content, is_variant=is_variant).encode(),
-            ).decode()
+            is_variant = is_ggml_variant(name)
+            levels = scan(
+                f"{hashed} {is_variant} {found.isdisjoint(ggml_code.SIGNATURES)}".encode(),
+                lambda: " ".join(_levels(binary, content, scanner, is_variant)).encode(),
+            )
+            level, _, of_ggml = levels.decode().partition(" ")
         hints = kernel_compilers.hinted(binary, found) if binary else frozenset()
         named = {
             interface
@@ -282,7 +285,8 @@ def _member(
             compiles=kernel_compilers.confirmed(binary, hints, named) if binary else frozenset(),
             may_compile=hints,
             binary=binary,
-            cpu=level,
+            cpu=level or None,
+            ggml_cpu=of_ggml or None,
             packed_size=info.compress_size,
             corrupt=corrupt,
             vulkan_features=frozenset(
@@ -290,6 +294,22 @@ def _member(
             ),
             is_neutral_loader="opencl" in hints and all(map(content.has, _IN_OPENCL_LOADER)),
         )
+
+
+def is_ggml_variant(path: str) -> bool:
+    """Tell whether a file is one of ggml's CPU backends, as a library of its own."""
+    return "ggml-cpu" in posixpath.basename(path)
+
+
+def _levels(
+    binary: Binary, content: Content, scanner: SignatureScanner, is_variant: bool
+) -> tuple[str, str]:
+    """Return the level that a binary needs, and that of its ggml, which never chooses its code."""
+    level = cpu_level(binary, content, is_variant=is_variant)
+    if is_variant:
+        return level, level
+    linked = level_before(binary, content, ggml_code.assertions(binary, content, scanner.positions))
+    return max(level, linked or level, key=LEVELS.index), linked or ""
 
 
 def _binary(name: str, content: Content) -> tuple[Binary | None, str | None]:

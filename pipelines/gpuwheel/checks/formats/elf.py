@@ -155,6 +155,7 @@ def _read(elf: ELFFile, content: Content) -> Binary | None:
         versions=_versions(sections),
         has_code=linkage.has_code,
         code=tuple(code) if machine == "x86_64" else (),
+        mapped=tuple((load["p_offset"], load["p_filesz"], load["p_vaddr"]) for load in loads),
         debug_bytes=size(".debug_", ".zdebug_"),
         symbol_bytes=size(".symtab", ".strtab"),
         signs=signs_in(names),

@@ -71,6 +71,7 @@ def read(content: Content) -> Binary | None:
             name: least for binary in slices for name, least in binary.least_system.items()
         },
         code=tuple(piece for binary in slices for piece in binary.code),
+        mapped=tuple(piece for binary in slices for piece in binary.mapped),
         imports=frozenset().union(*(binary.imports for binary in slices)),
         unsigned=any(binary.unsigned for binary in slices),
         stale_signatures=tuple(name for binary in slices for name in binary.stale_signatures),
@@ -118,6 +119,10 @@ def _slice(header: Any, content: Content) -> Binary:
         passes_search_path=True,
         least_system={machine: divmod(int(least[0]) >> 8, 256)} if least else {},
         code=tuple(code) if machine == "x86_64" else (),
+        mapped=tuple(
+            (header.offset + segment.fileoff, segment.filesize, segment.vmaddr)
+            for segment, _ in segments
+        ),
         debug_bytes=sum(
             section.size for section in sections if section.segname.startswith(b"__DWARF")
         ),

@@ -56,6 +56,10 @@ def _read(data: bytes | mmap.mmap, content: Content) -> Binary:
         linker=version if version[0] == 14 else None,
         has_code=bool(code),
         code=tuple(code) if machine == "amd64" else (),
+        mapped=tuple(
+            (section.PointerToRawData, section.SizeOfRawData, section.VirtualAddress)
+            for section in sections
+        ),
         # A section name of more than eight letters is stored as "/" and an offset. Only DWARF's
         # sections have such names.
         debug_bytes=sum(

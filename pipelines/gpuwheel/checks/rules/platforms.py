@@ -302,8 +302,8 @@ def cpu_level(subject: Subject) -> Violations:
 )
 def slow_cpu_code(subject: Subject) -> Violations:
     """The best of ggml's CPU backends lacks the instructions of the build's CPU level. If the build
-    has no level, code without AVX2 is a warning. This rule applies only in a build, and only to a
-    CPU backend that is a library of its own.
+    has no level, code without AVX2 is a warning. This rule applies only in a build, and not to a
+    ggml from before November 2024.
     """
     if subject.asked is None or not (levels := ggml_cpu_levels(subject.wheel)):
         return
