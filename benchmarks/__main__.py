@@ -8,11 +8,12 @@ from typing import Literal, get_args
 import anyio
 import cyclopts
 
-from benchmarks import baselines, inference, ours
-from benchmarks.bench import Figures, describe_machine, set_up
+from benchmarks import baselines, inference, ours, torch_extension
+from benchmarks.bench import EXAMPLE, Figures, describe_machine, set_up
 from benchmarks.report import chart, table
+from gpuwheel import Config
 
-Part = Literal["gpuwheel", "floor", "plain", "ccache", "cibuildwheel", "inference", "cuda"]
+Part = Literal["gpuwheel", "floor", "plain", "ccache", "cibuildwheel", "inference", "cuda", "torch"]
 _PARTS = {
     "gpuwheel": ours.measure,
     "floor": baselines.floor,
@@ -21,6 +22,7 @@ _PARTS = {
     "cibuildwheel": baselines.cibuildwheel,
     "inference": inference.measure,
     "cuda": ours.one_more_architecture,
+    "torch": torch_extension.measure,
 }
 
 
@@ -33,14 +35,17 @@ def main(*parts: Part, work: Path = Path("build/benchmark")) -> None:
         The parts to measure. The work folder's figures for the other parts are kept. By default,
         all parts are measured again.
     work
-        The work folder, which needs room for about 10 GB.
+        The work folder, which needs room for about 20 GB.
     """
     work, results = work.absolute(), work / "figures.json"
     figures: Figures = json.loads(results.read_bytes()) if parts and results.exists() else {}
-    bench = anyio.run(set_up, work)
     for part in parts or get_args(Part):
         shutil.rmtree(work / part, ignore_errors=True)
-        (work / part).mkdir()
+        (work / part).mkdir(parents=True)
+        if part == "torch":
+            bench = anyio.run(set_up, work / part, torch_extension.EXAMPLE, torch_extension.CONFIG)
+        else:
+            bench = anyio.run(set_up, work, EXAMPLE, Config.from_options(["vulkan"], ["all"]))
         figures[part] = _PARTS[part](bench, work / part)
         print(part, figures[part], flush=True)
         results.write_text(json.dumps(figures, indent=1))

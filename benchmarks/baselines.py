@@ -32,7 +32,7 @@ def ccache(bench: Bench, folder: Path) -> dict[str, float]:
     source, options = bench.source(folder), with_ccache(bench.options)
     figures = {"cold": uv_build(bench, source, folder, options)}
     for kind in EDITS:
-        edit(source, kind)
+        edit(source, *EDITS[kind])
         figures[kind] = uv_build(bench, source, folder, options)
     # Another Python compiles the same files, just as a build after an edit to a Python file does.
     return figures | {"five": figures["cold"] + 4 * figures["python"]}

@@ -65,9 +65,9 @@ class Bench:
         }
 
 
-async def set_up(work: Path) -> Bench:
-    """Fetch the source and install every toolchain. No figure includes this time."""
-    build_plan = await plan(str(EXAMPLE), Config.from_options(["vulkan"], ["all"]))
+async def set_up(work: Path, example: Path, config: Config) -> Bench:
+    """Fetch an example's source and install its toolchains. No figure includes this time."""
+    build_plan = await plan(str(example), config)
     (target,), cache = build_plan.targets, machine.cache_folder()
     local, host, tools = LocalEngine(cache), HostEngine(cache), {}
     for name, environment in target.environments.items():
@@ -79,15 +79,13 @@ async def set_up(work: Path) -> Bench:
         spec = parse_source(build_plan.source.name, work)
         source = await open_source(local, spec, build_plan.source.sha256, cache, work, SILENT)
         await local.export(source.tree, work / "source")
-    assert target.ggml
-    options = target.ggml.deps["cpu"] | {"GGML_VULKAN": "ON"}
+    options = target.ggml.deps["cpu"] | {"GGML_VULKAN": "ON"} if target.ggml else {}
     of_ggml = {name: value for name, value in options.items() if name.startswith("GGML_") and value}
     return Bench(work, tools, of_ggml)
 
 
-def edit(source: Path, kind: str) -> None:
+def edit(source: Path, name: str, line: str) -> None:
     """Change one file in a way that no cache has seen."""
-    name, line = EDITS[kind]
     with (source / name).open("a") as file:
         file.write(line.format(uuid.uuid4()))
 

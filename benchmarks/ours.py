@@ -33,13 +33,19 @@ class Run:
     #: The architectures that nvcc's front end was seen to compile for.
     compiled: set[str]
 
+    @property
+    def objects(self) -> int:
+        """How many objects the compiler cache did not have."""
+        steps = (step for stage in self.record["stages"] for step in stage["steps"])
+        return sum(step["compiler_cache"]["misses"] for step in steps if step["compiler_cache"])
+
 
 def measure(bench: Bench, folder: Path) -> dict[str, float]:
     """Build from nothing for five Pythons, and then again after each kind of change."""
     source = bench.source(folder)
     shutil.copy(EXAMPLE / "generate.py", source)
     (source / "gpuwheel.toml").write_text(_CONFIG)
-    _empty_cache(folder)
+    empty_cache(folder)
     cold = build(folder, source, "-b", "vulkan", "--python", _FIVE, "--trace", folder / "cold.json")
     events = json.loads((folder / "cold.json").read_bytes())["traceEvents"]
     repair = next(
@@ -51,11 +57,9 @@ def measure(bench: Bench, folder: Path) -> dict[str, float]:
     build(folder, source, "-b", "vulkan")
     again = [build(folder, source, "-b", "vulkan").seconds for _ in range(7)]
     figures |= {"nothing": statistics.median(again), "bytes": bench.wheel.stat().st_size}
-    second = build(folder, source, "-b", "cpu").record
-    counts = (step["compiler_cache"] for stage in second["stages"] for step in stage["steps"])
-    figures["second backend"] = sum(count["misses"] for count in counts if count)
+    figures["second backend"] = build(folder, source, "-b", "cpu").objects
     for kind in EDITS:
-        edit(source, kind)
+        edit(source, *EDITS[kind])
         trace = ("--trace", folder / f"{kind}.json")
         figures[kind] = build(folder, source, "-b", "vulkan", *trace).seconds
     for number in range(9):
@@ -68,7 +72,7 @@ def measure(bench: Bench, folder: Path) -> dict[str, float]:
 
 def one_more_architecture(bench: Bench, folder: Path) -> dict[str, float]:
     """Build the test project for two architectures, and then for a third too."""
-    _empty_cache(folder)
+    empty_cache(folder)
     project, known = REPOSITORY / "tests/projects/saxpy", {"80", "86"}
     first, second = (
         build(
@@ -123,7 +127,7 @@ def _architectures(process: psutil.Process) -> set[str]:
     return {number for line in own for number in re.findall(r"-arch compute_(\d+)", line)}
 
 
-def _empty_cache(folder: Path) -> None:
+def empty_cache(folder: Path) -> None:
     """Create a cache that shares the installed toolchains, but holds nothing that was built."""
     (store := folder / "cache/v1").mkdir(parents=True)
     for name in ("downloads", "environments", "packages"):

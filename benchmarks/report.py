@@ -11,6 +11,10 @@ _CASES = {
     "python": "One Python file changed",
     "c++": "One C++ file changed",
 }
+_TORCH_CASES = {
+    "cold": "from nothing, through smoke",
+    "python": "one Python file changed, through smoke",
+}
 _CONTENDERS = ("gpuwheel", "floor", "ccache", "plain", "cibuildwheel")
 _ROW, _LABELS, _BARS = 22, 110, 430
 
@@ -82,3 +86,9 @@ def _rows(figures: Figures) -> Iterator[tuple[str, str, str]]:
             for name in ("portable", "native")
         )
         yield f"On the CPU: {kind}", portable, f"`-march=native` {native}"
+    for key, title in _TORCH_CASES.items():
+        pip = own(f"pip {key}", part="torch")
+        yield f"torch: {title}", own(key, part="torch"), f"`pip` {pip}"
+    objects = own("second python, objects", "{} objects compiled".format, "torch")
+    yield "torch: a second Python", objects, ""
+    yield "torch: the cache for one Python", own("disk", in_bytes, "torch"), ""

@@ -43,3 +43,10 @@ async def test_a_ggml_that_is_linked_in_has_its_own_level(system, elf, dll, dyli
     assert findings(*fast, asked={"cpu": "basic"}) == ["error cpu-level"]
     assert findings(*slow, asked={"cpu": "avx2"}) == ["error slow-cpu-code"]
     assert findings(*slow, asked={"cpu": "basic"}) == []
+
+
+async def test_another_library_may_be_the_one_that_asks_the_processor(elf, findings):
+    fast = f'__attribute__((target("avx512f"))) void fast{LOOP % 0}'
+    asks = 'extern "C" int av_get_cpu_flags(); int asks() { return av_get_cpu_flags(); }'
+    library = await elf("-O3", code=f"{FAIL}{fast}void plain{LOOP % 0}{asks}")
+    assert findings({"demo/libf.so": library}) == []

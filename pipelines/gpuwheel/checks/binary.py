@@ -12,6 +12,8 @@ SIGNS = {
     "dispatch": (
         *(b"__cpu_model", b"__cpu_indicator_init", b"__intel_cpu_feature", b"cpuinfo_isa"),
         *(b"getauxval", b"get_cpu_capability", b"IsProcessorFeaturePresent", b"sysctlbyname"),
+        # FFmpeg's and Arrow's libraries leave the question to a library beside them.
+        *(b"get_cpu_flags", b"CpuInfo"),
     ),
     "ggml plugin": (b"ggml_backend_init\0",),
 }
