@@ -24,6 +24,8 @@ _TITLES = {
     "wheel": "the wheel",
     "wheels": "the Python requirements",
 }
+#: How to describe a changed setting that is none of the user's.
+_SETTING_TITLES = dict.fromkeys(("pins", "from_record"), "the pinned requirements")
 _USERS_FILES = ("src", "files", "licenses")
 
 
@@ -65,7 +67,9 @@ class LastInputs:
                 found += _first_few(list(_differing(before, after)), "files")
             else:
                 found.append(_TITLES.get(mount, f"the locked {mount}"))
-        settings = [*_differing(old["request"], new["request"])]
+        settings = [
+            _SETTING_TITLES.get(own, own) for own in _differing(old["request"], new["request"])
+        ]
         settings += _differing(old["env"], new["env"])
         return list(dict.fromkeys([*found, *_first_few(list(dict.fromkeys(settings)), "settings")]))
 
