@@ -9,5 +9,6 @@ at::Tensor negate(const at::Tensor& values) {
     at::Tensor result = values.clone();
     auto stream = at::cuda::getCurrentCUDAStream();
     negate_kernel<<<result.numel(), 1, 0, stream>>>(result.data_ptr<float>());
+    C10_CUDA_KERNEL_LAUNCH_CHECK();
     return result;
 }
