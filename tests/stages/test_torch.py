@@ -3,9 +3,11 @@
 import hashlib
 import json
 import subprocess
+import zipfile
 
 import pytest
 
+from gpuwheel.programs.kit.contents import MANIFEST
 from support.cli import PROJECTS, write_files
 from support.wheels import compile_library, tagged_wheel
 
@@ -68,6 +70,11 @@ async def test_each_wheel_requires_its_torch_and_has_its_symbols_resolved(cli, i
     assert (wheel["smoke"][0]["result"], wheel["smoke"][0]["torch"]) == ("loaded", "2.1.0+cpu")
     assert failed["failure"]["stage"] == "check"
     assert "it needs _ZN3c106answerEv, which torch 2.2.0+cpu lacks" in result.stderr
+
+    assert cli.run("smoke", f"dist/{wheel['name']}", "--kit", "kit.pyz").returncode == 0
+    with zipfile.ZipFile(cli.cwd / "kit.pyz") as kit:
+        (tests,) = json.loads(kit.read(MANIFEST))["tests"]
+    assert (tests["imports"], tests["packages"]) == (["torch", "op"], ["op"])
 
     assert cli.run("index", "dist", "--output", "site").returncode == 0
     assert (cli.cwd / "site/cpu.torch2.1/op/index.html").exists()

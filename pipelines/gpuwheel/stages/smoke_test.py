@@ -15,6 +15,7 @@ from gpuwheel.programs.smoke.request import MODULES, Probe, Tests
 from gpuwheel.runner.runner import Runner
 from gpuwheel.sources.pinned import fetch_files
 from gpuwheel.stages.launch_counter import can_count
+from gpuwheel.stages.local_wheels import project_name
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def describe_tests(
     """Return what the test's program is to do with one of a wheel's backends."""
     config, own = test.config, next(kit for kit in toolkits if kit.backend == backend.name)
     runtimes = [runtime.libraries for kit in toolkits if kit.policy for runtime in kit.runtimes]
+    # A bare extension's imports have torch among them, which is none of the wheel's own.
+    borrowed = {"torch"}.intersection(map(project_name, wheel.requires))
     return {
         "test": where,
         "backend": backend.name,
@@ -64,7 +67,7 @@ def describe_tests(
         "needs": wheel.device_needs.get(backend.name, {}),
         "probe": test.probes.get(backend.name),
         "imports": list(config.imports or wheel.imports),
-        "packages": list(wheel.imports),
+        "packages": [name for name in wheel.imports if name not in borrowed],
         "init": config.init,
         "commands": split_commands(config.command),
         "no_device_commands": split_commands(config.no_device_command),
