@@ -3,6 +3,7 @@
 from gpuwheel.api import (
     add_result,
     build,
+    build_shard,
     check,
     index,
     init,
@@ -35,6 +36,7 @@ __all__ = [
     "UsageError",
     "add_result",
     "build",
+    "build_shard",
     "cache_info",
     "check",
     "export_cache",

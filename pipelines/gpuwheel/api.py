@@ -13,6 +13,7 @@ from gpuwheel.commands.build import build_plan
 from gpuwheel.commands.dry_run import with_forecasts
 from gpuwheel.commands.plan import plan_targets
 from gpuwheel.commands.reproduce import Reproduction, plan_again, repeat
+from gpuwheel.commands.shard_files import find_shard_files, take_shards
 from gpuwheel.commands.shell import ENTER, after_failure, before_running, require_shell
 from gpuwheel.commands.smoke import SmokeRun, smoke_prebuilt
 from gpuwheel.commands.step_names import stage_named
@@ -25,6 +26,7 @@ from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import BuildRecord
+from gpuwheel.model.shard import Shard, ShardFile
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.deadline import deadline_after
 from gpuwheel.runner.record_files import add_results, passed_listing, read_record, require_writable
@@ -68,6 +70,7 @@ async def build(
     deadline: float | str | None = None,
     trace: Path | None = None,
     packages: Sequence[str] = (),
+    from_shards: Path | None = None,
 ) -> list[BuildRecord]:
     """Build and test a source's wheels, and return one record for each target.
 
@@ -75,8 +78,54 @@ async def build(
     while a target that fails has that in its record. So has one that is not done after `deadline`,
     which is seconds or a text such as `5h30m`. The file `trace` gets a timeline for Perfetto.
     `packages` names those of the config's packages to build, with the earlier ones that they need.
+    `from_shards` is a folder with the files of `build_shard`, whose compiles are then not repeated.
     """
-    end = deadline_after(deadline)
+    end, shards = deadline_after(deadline), find_shard_files(from_shards) if from_shards else []
+    planned = _planned(source, options, config_file, engine, output, reporter, end, trace, packages)
+    async with planned as (context, made):
+        if from_shards:
+            await take_shards(context, shards)
+        return await build_plan(context, made, output, end)
+
+
+async def build_shard(
+    source: str | None = None,
+    options: Config | None = None,
+    *,
+    shard: str,
+    config_file: Path | None = None,
+    engine: str = "local",
+    output: Path = Path("dist"),
+    reporter: Reporter | None = None,
+    deadline: float | str | None = None,
+    trace: Path | None = None,
+    packages: Sequence[str] = (),
+) -> list[ShardFile]:
+    """Compile a share, such as `3/8`, of what `build` would compile with the same arguments.
+
+    It leaves one file for each backend and platform in `output`, and makes no wheel.
+    """
+    from gpuwheel.commands.shard import build_shard  # Most builds never need it.
+
+    end, own = deadline_after(deadline), Shard.parse(shard)
+    planned = _planned(source, options, config_file, engine, output, reporter, end, trace, packages)
+    async with planned as (context, made):
+        return await build_shard(context, made, own, output, end)
+
+
+@asynccontextmanager
+async def _planned(
+    source: str | None,
+    options: Config | None,
+    config_file: Path | None,
+    engine: str,
+    output: Path,
+    reporter: Reporter | None,
+    deadline: float,
+    trace: Path | None,
+    packages: Sequence[str],
+) -> AsyncIterator[tuple[Context, Plan]]:
+    """Plan a build, see that its results can be written, and write its trace at the end."""
     if trace:
         if trace.is_dir():
             raise UsageError(f"The trace {trace} is a folder.", "Name a file, such as trace.json.")
@@ -90,12 +139,12 @@ async def build(
             options or Config(),
             output,
             packages=packages,
-            deadline=end,
+            deadline=deadline,
             buildable_only=True,
         )
         require_writable(output, "output folder", "Choose another with --output.")
         try:
-            return await build_plan(context, made, output, end)
+            yield context, made
         finally:
             if trace and isinstance(reporter, Tracer):
                 reporter.write(trace)

@@ -18,6 +18,18 @@ case $output:$asks:$depends in
 :* | -:* | *:yes:) exec "$glslc" "$@" ;;
 esac
 
+# A shard's placeholder is one word, in the form that was asked for. CMake's probes need the answer.
+case ${GPUWHEEL_DEFERRED:+deferred}:$PWD:$output in
+*/CMakeFiles/*) ;;
+deferred:*)
+    . "$GPUWHEEL_MOUNT_COMPILER/defer.sh"
+    defer "$output" "$0" "$@"
+    case " $* " in *" -mfmt=c "*) echo '{0}' ;; *) echo '0x0' ;; esac >"$output"
+    [ -z "$depends" ] || echo "$output:" >"$depends"
+    exit
+    ;;
+esac
+
 # Prints the files that the compile would read, which takes only the preprocessor.
 list_sources() {
     option=
@@ -36,12 +48,24 @@ list_sources() {
 found=
 [ -z "$searches" ] || found=$(list_sources "$@" 2>/dev/null) || exec "$glslc" "$@"
 key=$(printf '%s\0' "$PWD" "$GPUWHEEL_SDK_DIGEST" "$found" "$@" | sha256sum)
-slot=$CCACHE_DIR/shaders/${key%% *}
+name=shaders/${key%% *}
+slot=$CCACHE_DIR/$name
+
 # The list has the hashes of the sources and of the results, so another build cannot mix them up.
-if [ -f "$slot.list" ] && {
-    cp "$slot.spv" "$output" && { [ -z "$depends" ] || cp "$slot.d" "$depends"; } &&
-        sha256sum --status --strict --check "$slot.list"
-} 2>/dev/null; then
+restore() {
+    [ -f "$1.list" ] && cp "$1.spv" "$output" && { [ -z "$depends" ] || cp "$1.d" "$depends"; } &&
+        sha256sum --status --strict --check "$1.list"
+}
+# Usage: copy SLOT CACHE. See cached.sh for `received` and GPUWHEEL_KEEP.
+copy() {
+    [ -z "$2" ] || { mkdir -p "$2/shaders" && cp "$1.spv" ${depends:+"$1.d"} "$1.list" "$2/shaders"; } || true
+}
+if restore "$slot" 2>/dev/null; then
+    copy "$slot" "${GPUWHEEL_KEEP:-}"
+    exit
+elif restore "$CCACHE_DIR/received/$name" 2>/dev/null; then
+    copy "$CCACHE_DIR/received/$name" "$CCACHE_DIR"
+    copy "$slot" "${GPUWHEEL_KEEP:-}"
     exit
 fi
 
@@ -55,4 +79,5 @@ listed=${depends:-$TMPDIR/shader.$$}
     [ -n "$sources" ] && cp "$output" "$slot.spv" && { [ -z "$depends" ] || cp "$depends" "$slot.d"; } &&
         sha256sum $sources "$output" ${depends:+"$depends"} >"$slot.$$" && mv "$slot.$$" "$slot.list" ||
         rm -f "$slot.$$"
+    copy "$slot" "${GPUWHEEL_KEEP:-}"
 } 2>/dev/null || true

@@ -9,13 +9,14 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from gpuwheel import api
 from gpuwheel.cli import caches, github, publishing, smoke
 from gpuwheel.cli.running import SignalError, err, out, print_json, run
+from gpuwheel.cli.shards import print_shard_files
 from gpuwheel.cli.summary import (
     print_error,
     print_new_config,
@@ -153,6 +154,8 @@ def build(
     deadline: str | None = None,
     trace: Path | None = None,
     package: tuple[str, ...] = (),
+    shard: str | None = None,
+    from_shards: Path | None = None,
 ) -> int:
     """Build, repair, check and smoke-test a project's wheels.
 
@@ -165,12 +168,28 @@ def build(
     package
         Only this one of the config's packages, by name or folder, and the earlier ones that it
         needs. Repeat it, or use commas, for several.
+    shard
+        Compile only a share, such as 3/8, and leave it in the output folder in place of a wheel.
+    from_shards
+        A folder with the files that --shard has left. What they hold is not compiled again.
     """
     options = options or Options()
-    verb = functools.partial(
-        api.build, deadline=deadline, trace=trace and trace.expanduser(), packages=package
-    )
-    records = _call(verb, source, options)
+    shared: dict[str, Any] = {
+        "deadline": deadline,
+        "trace": trace and trace.expanduser(),
+        "packages": package,
+    }
+    if shard is not None:
+        if from_shards:
+            raise UsageError("Both --shard and --from-shards were given.", "Give one of them.")
+        files = _call(functools.partial(api.build_shard, shard=shard, **shared), source, options)
+        if options.json:
+            print_json([made.model_dump(mode="json") for made in files])
+        else:
+            print_shard_files(files, out)
+        return 0
+    folder = from_shards and from_shards.expanduser()
+    records = _call(functools.partial(api.build, from_shards=folder, **shared), source, options)
     if options.json:
         print_json([record.model_dump(mode="json") for record in records])
     with github.as_text(err):

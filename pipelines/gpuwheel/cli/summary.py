@@ -44,7 +44,7 @@ def print_error(error: GpuwheelError, console: Console) -> int:
         console.print(redact(error.hint), soft_wrap=True)
     if isinstance(error, StepFailedError):
         _print_excerpt(error.excerpt, console)
-        _print_rows([("full log", str(error.log))], console)
+        print_rows([("full log", str(error.log))], console)
     return error.exit_code
 
 
@@ -78,7 +78,7 @@ def print_reproduction(
         out.print()
         colour = "green" if result.verdict == "same" else "yellow"
         out.print(result.message, style=colour, soft_wrap=True)
-        _print_rows([("note", text) for text in result.differences], out)
+        print_rows([("note", text) for text in result.differences], out)
         if offer_shell and failure and failure.step:
             out.print("Add --shell to open a shell in that step.")
 
@@ -89,7 +89,7 @@ def print_wheel_tests(wheels: Sequence[WheelRecord], console: Console) -> None:
         rows: list[tuple[str, str | Text]] = [("wheel", wheel.name)]
         rows += _finding_rows(wheel)
         rows += [] if wheel.findings else [("check", "no findings")]
-        _print_rows([*rows, *_smoke_rows(wheel)], console)
+        print_rows([*rows, *_smoke_rows(wheel)], console)
 
 
 def print_smoke_runs(runs: Sequence[SmokeRun], out: Console | None, err: Console) -> None:
@@ -98,7 +98,7 @@ def print_smoke_runs(runs: Sequence[SmokeRun], out: Console | None, err: Console
         if out:
             rows = _smoke_rows(run.wheel)
             out.print()
-            _print_rows(
+            print_rows(
                 [("wheel", run.wheel.name), *rows, *(("note", note) for note in run.notes)], out
             )
     for run in runs:
@@ -112,7 +112,7 @@ def print_new_config(made: "NewConfig", console: Console) -> None:
     _print_excerpt(made.text, console)
     rows = [("found", fact) for fact in made.found]
     rows += [("carried", ", ".join(made.carried))] if made.carried else []
-    _print_rows([*rows, *(("left", f"{key}: {why}") for key, why in made.left.items())], console)
+    print_rows([*rows, *(("left", f"{key}: {why}") for key, why in made.left.items())], console)
     if made.written:
         console.print("Next, run `gpuwheel plan` and `gpuwheel build` in that folder.")
 
@@ -123,9 +123,9 @@ def print_publication(done: "Publication", console: Console) -> None:
     for destination in dict.fromkeys(file.destination for file in done.files):
         console.print(redact(destination), style="bold", soft_wrap=True)
         own = (file for file in done.files if file.destination == destination)
-        _print_rows([(would.get(file.action, file.action), file.name) for file in own], console)
+        print_rows([(would.get(file.action, file.action), file.name) for file in own], console)
     rows = [("release", url) for url in done.releases]
-    _print_rows([*rows, *(("note", note) for note in done.notes)], console)
+    print_rows([*rows, *(("note", note) for note in done.notes)], console)
     if done.dry_run:
         console.print("This was a dry run, which has changed nothing.")
 
@@ -162,14 +162,14 @@ def print_plan(plan: Plan, console: Console) -> None:
         for source in sources
     )
     rows = [("source", f"{name} ({pin[:12]})" if pin else name) for name, pin in pins]
-    _print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
+    print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
     for target, stages in zip(
         plan.targets, plan.forecasts or [()] * len(plan.targets), strict=True
     ):
         console.print(f"\n{target.package} for {target.backend} on {target.platform}", style="bold")
-        _print_rows(_target_rows(plan.part(target).config, target), console)
+        print_rows(_target_rows(plan.part(target).config, target), console)
         rows = [("" if index else "stages", _forecast(stage)) for index, stage in enumerate(stages)]
-        _print_rows(rows, console)
+        print_rows(rows, console)
 
 
 def _forecast(stage: Forecast) -> str:
@@ -297,7 +297,7 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
         console.print()
         if record.sdist and wheel is record.wheels[-1]:
             rows.append(("sdist", str(output / record.sdist.name)))
-        _print_rows([*rows, ("record", str(output / record.file_name))], console)
+        print_rows([*rows, ("record", str(output / record.file_name))], console)
 
 
 def _finding_rows(wheel: WheelRecord) -> list[tuple[str, str]]:
@@ -337,7 +337,7 @@ def _print_failure(
     print_error(GpuwheelError(message, failure.hint), console)
     _print_excerpt(failure.excerpt, console)
     log = [("full log", failure.log)] if failure.log else []
-    _print_rows([*log, *rows], console)
+    print_rows([*log, *rows], console)
 
 
 def _print_excerpt(excerpt: str, console: Console) -> None:
@@ -346,7 +346,7 @@ def _print_excerpt(excerpt: str, console: Console) -> None:
         console.print(f"\n{lines}", soft_wrap=True)
 
 
-def _print_rows(rows: Iterable[tuple[str, str | Text]], console: Console) -> None:
+def print_rows(rows: Iterable[tuple[str, str | Text]], console: Console) -> None:
     """Print labelled lines. Unlike a table's cells they never wrap, so paths can be copied."""
     for label, value in rows:
         text = redact(value) if isinstance(value, str) else value

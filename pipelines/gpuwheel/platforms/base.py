@@ -16,7 +16,8 @@ from gpuwheel.errors import UsageError
 FLOORS = MappingProxyType({"manylinux_2_28": "manylinux_2_28", "manylinux2014": "manylinux_2_17"})
 #: What the compiler scripts of Linux and macOS share. It goes in the `compiler` mount.
 SCRIPT_PARTS = tuple(
-    Path(__file__).with_name(name) for name in ("read_arguments.sh", "cached.sh", "preprocess.py")
+    Path(__file__).with_name(name)
+    for name in ("read_arguments.sh", "cached.sh", "defer.sh", "preprocess.py")
 )
 
 

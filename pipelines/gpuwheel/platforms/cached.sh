@@ -50,6 +50,20 @@ for word; do
     [ "$path/." -ef / ] || searched=$searched$newline$path/.
 done
 
+if [ -n "${GPUWHEEL_DEFERRED:-}" ]; then
+    . "$GPUWHEEL_MOUNT_COMPILER/defer.sh"
+    defer_object "$@"
+fi
+
+# `received` has the entries that other machines have made. An entry that is to go to another
+# machine is copied to GPUWHEEL_KEEP, even after a hit.
+if [ -d "$CCACHE_DIR/received/objects" ]; then
+    export CCACHE_REMOTE_STORAGE="file:$CCACHE_DIR/received/objects read-only ${CCACHE_REMOTE_STORAGE:-}"
+fi
+if [ -n "${GPUWHEEL_KEEP:-}" ]; then
+    export CCACHE_REMOTE_STORAGE="${CCACHE_REMOTE_STORAGE:-} file:$GPUWHEEL_KEEP/objects" CCACHE_RESHARE=1
+fi
+
 export GPUWHEEL_COMPILE="$GPUWHEEL_MOUNT_TMP/compile.$$"
 printf '%s\0' "$variables" "$searched" "$@" >"$GPUWHEEL_COMPILE"
 [ -z "$launcher" ] || : >"$GPUWHEEL_COMPILE.salt" # An earlier compile may have had this process id.

@@ -16,6 +16,10 @@ from gpuwheel.programs.pip.stand_ins import StandIn
 _ONLY_FOR_AN_EXTRA = re.compile(r"""; *extra *== *["'][\w.-]+["']$""")
 
 
+class NoWheelError(GpuwheelError):
+    """A package needs an earlier one that has given no wheel."""
+
+
 async def build_in_order(
     targets: Iterable[Target],
     build: Callable[[Target, LocalWheels], Awaitable[Sequence[RepairedWheel]]],
@@ -104,9 +108,7 @@ def _unconditional(requirement: Requirement) -> str:
 
 def _satisfying(asked: Requirement, wheels: Sequence[RepairedWheel], python: str) -> RepairedWheel:
     if not wheels:
-        raise GpuwheelError(
-            f"It needs {asked.name}, whose build has failed.", "Correct that first."
-        )
+        raise NoWheelError(f"It needs {asked.name}, whose build has failed.", "Correct that first.")
     if not (wheel := wheel_for(python, wheels)):
         raise UsageError(
             f"It needs {asked.name} on Python {python}, for which that is not built.",

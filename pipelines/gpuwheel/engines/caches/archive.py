@@ -14,7 +14,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated, Literal, TypeVar
 
@@ -31,6 +31,8 @@ from gpuwheel.errors import GpuwheelError, UsageError
 T = TypeVar("T")
 CONTENTS = "gpuwheel-cache.json"
 MAX_CONTENTS_BYTES = 512 << 20
+#: The folder below `volumes` in which the compilers look for other machines' entries.
+RECEIVED = "ccache/received"
 #: An imported result that took this long to make is exported again, even if no build on this
 #: machine has used it.
 _COSTLY_SECONDS = 60
@@ -90,40 +92,44 @@ def export_store(store: Store, destination: Path, max_bytes: int) -> Transfer:
     The file appears only when it is complete. A result with a damaged file is left out.
     """
     results, files, left_out = dict[str, _Result](), dict[str, _File](), 0
-    with temporary_file(destination.parent) as (stream, partial):
-        with zipfile.ZipFile(
-            stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-        ) as archive:
-            written, listed = set[str](), 0
-            for used, name, result in _in_order(store):
-                entries = _regular_files(result) if result else []
-                new = {entry.value: entry for entry in entries if entry.value not in written}
-                with suppress(FileNotFoundError):  # ccache may be deleting old files meanwhile.
-                    path = store.root / "volumes" / name
-                    size = (
-                        sum(entry.size for entry in new.values()) if result else path.stat().st_size
-                    )
-                    names = sum(map(len, result.files)) if result else len(name)
-                    listing = names + _OVERHEAD * (1 + len(result.files if result else ()))
-                    if stream.tell() + listed + listing + size * 1.01 > max_bytes:
-                        left_out += 1
-                        continue
-                    if result and store.lacking(result.files):
-                        continue
-                    listed += listing
-                    if result:
-                        for entry in new.values():
-                            archive.write(store.blob(entry), entry.value)
-                        written.update(new)
-                        results[name] = result
-                    else:
-                        files[name] = _add_file(archive, path, used, written)
-            contents = _Contents(cache_archive_version=1, results=results, files=files)
-            archive.writestr(CONTENTS, contents.model_dump_json())
-        stream.close()
-        partial.chmod(0o644)
-        size = partial.replace(destination).stat().st_size
+    with _new_archive(destination) as (archive, stream):
+        written, listed = set[str](), 0
+        for used, name, result in _in_order(store):
+            entries = _regular_files(result) if result else []
+            new = {entry.value: entry for entry in entries if entry.value not in written}
+            with suppress(FileNotFoundError):  # ccache may be deleting old files meanwhile.
+                path = store.root / "volumes" / name
+                size = sum(entry.size for entry in new.values()) if result else path.stat().st_size
+                names = sum(map(len, result.files)) if result else len(name)
+                listing = names + _OVERHEAD * (1 + len(result.files if result else ()))
+                if stream.tell() + listed + listing + size * 1.01 > max_bytes:
+                    left_out += 1
+                    continue
+                if result and store.lacking(result.files):
+                    continue
+                listed += listing
+                if result:
+                    for entry in new.values():
+                        archive.write(store.blob(entry), entry.value)
+                    written.update(new)
+                    results[name] = result
+                else:
+                    files[name] = _add_file(archive, path, used, written)
+        _add_contents(archive, results, files)
+    size = destination.stat().st_size
     return Transfer(results=len(results), files=len(files), size=size, left_out=left_out)
+
+
+def export_entries(folder: Path, destination: Path) -> Transfer:
+    """Write an archive of compiler cache entries alone, which an import puts into `RECEIVED`."""
+    written, now = set[str](), time.time()
+    with _new_archive(destination) as (archive, _):
+        files = {
+            f"{RECEIVED}/{name}": _add_file(archive, folder / name, now, written)
+            for name in sorted(list_folder(folder))
+        }
+        _add_contents(archive, {}, files)
+    return Transfer(results=0, files=len(files), size=destination.stat().st_size)
 
 
 def import_store(store: Store, source: Path, name: str) -> Transfer:
@@ -144,6 +150,25 @@ def import_store(store: Store, source: Path, name: str) -> Transfer:
     (store.root / "imported").touch()
     counts = {"results": len(contents.results), "files": len(contents.files)}
     return Transfer(**counts, size=source.stat().st_size)
+
+
+@contextmanager
+def _new_archive(destination: Path) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
+    with temporary_file(destination.parent) as (stream, partial):
+        with zipfile.ZipFile(
+            stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive:
+            yield archive, stream
+        stream.close()
+        partial.chmod(0o644)
+        partial.replace(destination)
+
+
+def _add_contents(
+    archive: zipfile.ZipFile, results: dict[str, _Result], files: dict[str, _File]
+) -> None:
+    contents = _Contents(cache_archive_version=1, results=results, files=files)
+    archive.writestr(CONTENTS, contents.model_dump_json())
 
 
 def _in_order(store: Store) -> list[_Candidate]:
@@ -169,8 +194,9 @@ def _candidates(store: Store, imported: float) -> Iterator[_Candidate]:
     for name in list_folder(store.root / "volumes"):
         with suppress(FileNotFoundError):
             # Memoised results are skipped: computing one again is as quick as transferring it.
-            # So are the hidden files of unfinished downloads.
-            is_skipped = name.startswith(("memos/", f"{SNAPSHOTS}/."))
+            # So are the hidden files of unfinished downloads. A compiler's cache has its own copy
+            # of each received entry that it has used.
+            is_skipped = name.startswith(("memos/", f"{SNAPSHOTS}/.", f"{RECEIVED}/"))
             if not ((path := store.root / "volumes" / name).is_symlink() or is_skipped):
                 yield path.stat().st_mtime, name, None
 
@@ -231,7 +257,9 @@ def _add_to_store(store: Store, contents: _Contents, folder: Path) -> None:
         remember_step(store, key, result.files, result.seconds)
         os.utime(store.root / "results" / key, (EPOCH, min(result.used, now)))
     for name, cached in contents.files.items():
-        if not os.path.lexists(path := store.root / "volumes" / name):
+        path = store.root / "volumes" / name
+        # After an edit, an entry can have its old name and a new content.
+        if name.startswith(f"{RECEIVED}/") or not os.path.lexists(path):
             with temporary_file(path.parent) as (stream, partial):
                 stream.close()
                 shutil.copyfile(folder / cached.sha256, partial).chmod(0o644)

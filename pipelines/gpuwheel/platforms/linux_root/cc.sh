@@ -61,6 +61,10 @@ set -- "$driver" \
 case $job:$PWD in
 compile:*/CMakeFiles/*) exec "$@" ;;
 compile:*) ;;
+link:*)
+    [ -n "${GPUWHEEL_DEFERRED:-}" ] || exec "$@"
+    PYTHONPATH=$GPUWHEEL_MOUNT_PROGRAM exec "$GPUWHEEL_MOUNT_TOOLS/bin/python" -PSm gpuwheel.programs.shard.link "$@"
+    ;;
 *) exec "$@" ;;
 esac
 ccache=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/ccache launcher=

@@ -1,0 +1,1 @@
+"""Runs one machine's share of a step's compiles."""

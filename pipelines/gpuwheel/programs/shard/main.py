@@ -1,0 +1,95 @@
+"""Runs a step's own program with its compiles deferred, and then runs this shard's share of them.
+
+The step's usual result is left with placeholders in it, for the next step to go on from. What the
+compiler caches hold for this share goes to `out/shard`.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import TypedDict
+
+from gpuwheel.programs.compiler import compiler_cache_counts
+from gpuwheel.programs.shard.costs import seconds_of_command
+from gpuwheel.programs.shard.deferred import VARIABLE, Deferred
+from gpuwheel.programs.shard.split import Split, extended
+from gpuwheel.programs.step import mount, mounted, write_report
+
+REQUEST = "shard.json"
+
+
+class Request(TypedDict):
+    #: This shard's index, from 0.
+    index: int
+    split: Split
+
+
+class Share(TypedDict):
+    """What the step's report has under `shard`."""
+
+    split: Split
+    #: The number of the step's compiles, how many of them were this shard's, and which failed.
+    total: int
+    own: int
+    failed: list[str]
+    #: Whether the step's own program came to its end, and so showed all its compiles.
+    finished: bool
+
+
+def main(request: Request, argv: Sequence[str]) -> None:
+    """`argv` is the step's own command."""
+    (records := mount("tmp") / "deferred").mkdir()
+    code = subprocess.call(argv, env={**os.environ, VARIABLE: str(records)})
+    compiles = [Deferred.read(record) for record in records.iterdir()]
+    if code and not compiles:
+        sys.exit(code)  # No placeholder can be the cause.
+    costs = {_name(job): seconds_of_command(job.argv, job.folder) for job in compiles}
+    split = extended(request["split"], costs)
+    own = [job for job in compiles if split["owners"][_name(job)] == request["index"]]
+    failed, units = _compile(sorted(own, key=lambda job: (-costs[_name(job)], _name(job))))
+    share: Share = {
+        "split": split,
+        "total": len(compiles),
+        "own": len(own),
+        "failed": sorted(failed),
+        "finished": not code,
+    }
+    earlier = mount("out") / "report.json"
+    report = json.loads(earlier.read_bytes()) if earlier.exists() else {}
+    write_report(
+        report | {"shard": share, "compiler_cache": compiler_cache_counts(), "units": units}
+    )
+
+
+def _compile(jobs: Sequence[Deferred]) -> tuple[list[str], list[tuple[str, float, float]]]:
+    """Return the outputs that failed, and how many seconds ago each compile began and ended."""
+
+    def timed(job: Deferred) -> tuple[str, float, subprocess.CompletedProcess[bytes]]:
+        return _name(job), time.monotonic(), job.run({"GPUWHEEL_KEEP": str(mount("out") / "shard")})
+
+    failed, spans = [], []
+    with ThreadPoolExecutor(int(os.environ["GPUWHEEL_JOBS"])) as pool:
+        for number, done in enumerate(as_completed([pool.submit(timed, job) for job in jobs]), 1):
+            name, began, result = done.result()
+            spans.append((name, began, time.monotonic()))
+            print(f"[{number}/{len(jobs)}] {name}")  # The display counts lines like ninja's.
+            if result.returncode:
+                failed.append(name)
+                print(result.stdout.decode(errors="replace"))
+    now = time.monotonic()
+    return failed, [(name, now - began, now - ended) for name, began, ended in spans]
+
+
+def _name(job: Deferred) -> str:
+    """Return an output's path from its mount on, since the host engine's folders differ."""
+    tops = (top for top in mounted("src", "build") if job.output.is_relative_to(top))
+    return str(next((job.output.relative_to(top.parent) for top in tops), job.output))
+
+
+if __name__ == "__main__":
+    main(json.loads(Path(mount("program"), REQUEST).read_bytes()), sys.argv[1:])
