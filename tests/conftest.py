@@ -23,6 +23,8 @@ DETACHED = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number i
 # In CI, these variables would change what the builds print and which cache they use.
 for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GPUWHEEL_REMOTE_CACHE"):
     os.environ.pop(name, None)
+for name in [name for name in os.environ if name.startswith("GPUWHEEL_SHARED_CACHE")]:
+    del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

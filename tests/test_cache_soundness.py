@@ -2,14 +2,19 @@
 
 import os
 import random
+from contextlib import asynccontextmanager
 
 import pytest
 
 from gpuwheel.commands.run_until import product
+from gpuwheel.commands.shard import build_shard
+from gpuwheel.commands.shard_files import find_shard_files, take_shards
 from gpuwheel.engines import open_engine
 from gpuwheel.engines.lockfile import load_lock
+from gpuwheel.model.shard import Shard
 from support.cli import write_files
 from support.context import context_of, plan_folder
+from support.object_store import object_store
 from support.wheels import write_header_package
 
 CMAKE = """
@@ -117,7 +122,8 @@ class Project:
                 os.utime(path, (1e9, 1e9))
         (self.folder / "edited/tool.sh").chmod(0o755 if numbers["mode"] == 11 else 0o644)
 
-    async def wheel(self, cache):
+    @asynccontextmanager
+    async def planned(self, cache):
         options = {
             "backends": "vulkan",
             "define": {"OPTION": self.numbers["option"], "GENERATE": self.numbers["generated"]},
@@ -125,10 +131,19 @@ class Project:
         }
         async with open_engine("local", cache) as engine:
             context = context_of(engine, cache)
-            plan = await plan_folder(context, self.folder, **options)
+            yield context, await plan_folder(context, self.folder, **options)
+
+    async def shard(self, cache, shard, output):
+        async with self.planned(cache) as (context, plan):
+            await build_shard(context, plan, shard, output)
+
+    async def wheel(self, cache, shards=()):
+        async with self.planned(cache) as (context, plan):
+            if shards:
+                await take_shards(context, shards)
             tree = await product(context, plan, "repair")
-            (name,) = await engine.paths(tree)
-            return await engine.read(tree, name)
+            (name,) = await context.engine.paths(tree)
+            return await context.engine.read(tree, name)
 
 
 @pytest.mark.timeout(1800)
@@ -148,3 +163,23 @@ async def test_a_cached_build_equals_a_cold_one(
         assert cached != last, kind
         assert cached == await project.wheel(cold_cache()), kind
         last = cached
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+async def test_stale_shards_and_a_shared_cache_never_change_a_wheel(
+    engine, cache, cold_cache, tmp_path, monkeypatch
+):
+    chance, project = random.Random(3), Project(tmp_path / "project", cache)
+    async with object_store(engine, tmp_path / "store", "webdav") as variables:
+        for number, kind in enumerate(chance.sample(KINDS, len(KINDS))):
+            project.edit(kind, chance.choice)
+            # The join also gets the shards of every earlier state, in any order.
+            shard = Shard(chance.randint(1, 2), 2)
+            await project.shard(cache, shard, tmp_path / f"shards/{number}")
+            chance.shuffle(files := find_shard_files(tmp_path / "shards"))
+            with monkeypatch.context() as sharing:
+                for name, value in variables.items():
+                    sharing.setenv(name, value)
+                joined = await project.wheel(cold_cache(), files)
+            assert joined == await project.wheel(cold_cache()), kind

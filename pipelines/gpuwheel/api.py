@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from anyio.to_thread import run_sync
 
 from gpuwheel.base import machine, network
+from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.commands.build import build_plan
 from gpuwheel.commands.dry_run import with_forecasts
 from gpuwheel.commands.plan import plan_targets
@@ -21,6 +22,7 @@ from gpuwheel.config.discovery import find_settings
 from gpuwheel.config.schema import Config
 from gpuwheel.engines import open_engine
 from gpuwheel.engines.caches.usage import in_use
+from gpuwheel.engines.damage import LOG
 from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
@@ -377,10 +379,13 @@ async def init(
 @asynccontextmanager
 async def open_context(engine: str, reporter: Reporter | None = None) -> AsyncIterator[Context]:
     """Open an engine on the user's cache, which cannot be pruned until the block ends."""
-    # These two reject a bad variable before any download.
+    # These reject a bad variable before any download.
     machine.chosen_jobs()
     network.remote_cache()
+    shared = shared_cache_settings()
     async with open_engine(engine, cache := machine.cache_folder()) as opened:
+        if shared and not opened.step_cache():
+            LOG.warning("the %s engine does not use the shared cache", opened.name)
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
         (store := Store(cache)).tag()
         async with in_use(store):

@@ -12,6 +12,7 @@ import platformdirs
 
 from gpuwheel.base.credentials import SECRET_VARIABLE
 from gpuwheel.base.credentials import redact as redact
+from gpuwheel.base.shared_cache import VARIABLE as SHARED_CACHE
 from gpuwheel.errors import UsageError
 
 NETWORK_HINT = (
@@ -69,6 +70,11 @@ def index_url() -> str | None:
 def with_variables(urls: Iterable[str]) -> dict[str, str]:
     """Return the value of each `${GPUWHEEL_*}` variable that these URLs use for a login."""
     names = [name for url in urls for name in SECRET_VARIABLE.findall(url)]
+    for name in (name for name in names if name.startswith((SHARED_CACHE, REMOTE_CACHE_VARIABLE))):
+        raise UsageError(
+            f"extra-index uses the variable {name}, which is for the cache's server alone.",
+            "Give the index a variable of its own.",
+        )
     for name in (name for name in names if not os.environ.get(name)):
         raise UsageError(f"extra-index uses the variable {name}, which is not set.", "Set it.")
     return {name: os.environ[name].strip() for name in names}

@@ -1,5 +1,6 @@
 """What the `local` and `host` engines share: the step cache, and the folders that a step gets."""
 
+import functools
 import os
 import re
 import time
@@ -9,12 +10,14 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
 
 from gpuwheel.base.concurrency import gather
 from gpuwheel.base.immutable import digest_of
+from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.engines.caches.steps import is_portable, remember_step, sees_machine
 from gpuwheel.engines.damage import report_damage, unless_unreadable
 from gpuwheel.engines.file_locks import exclusive, free_slot
@@ -33,6 +36,9 @@ from gpuwheel.engines.store import Manifest, list_folder, mark_used, remove_fold
 from gpuwheel.engines.trees import StoredTrees
 from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
 from gpuwheel.engines.variables import without_secrets
+
+if TYPE_CHECKING:
+    from gpuwheel.engines.caches.shared import SharedCache
 
 KEPT_FAILURES = 3
 _MARKER = "conda-meta/complete"
@@ -59,6 +65,14 @@ class EmbeddedEngine(StoredTrees, ABC):
     def __init__(self, cache: Path) -> None:
         super().__init__(cache)
         self._cores = anyio.Lock()
+
+    @functools.cached_property
+    def _shared(self) -> "SharedCache | None":
+        if not (settings := shared_cache_settings()):
+            return None
+        from gpuwheel.engines.caches.shared import SharedCache  # Its library is slow to import.
+
+        return SharedCache(settings, self.store, self)
 
     @abstractmethod
     def _prefix(self, environment: Environment, folder: Path) -> str:
@@ -92,6 +106,8 @@ class EmbeddedEngine(StoredTrees, ABC):
 
         if (manifest := recall()) is None:
             async with exclusive(self.store.root / "locks" / key, monitor):
+                if recall() is None and is_portable(step) and self._shared:
+                    await self._shared.fetch_result(key)
                 if (manifest := recall()) is None:
                     if step.parallel and self._cores.locked():
                         monitor.waiting("another step has the cores")
@@ -166,9 +182,11 @@ class EmbeddedEngine(StoredTrees, ABC):
         def report(line: str) -> None:
             monitor.line(without_secrets(line, step))
 
+        shared = self._shared if is_portable(step) else None
+        ready = await shared.prepared(step) if shared else step
         start = time.monotonic()
         async with self._workspace(step) as workspace:
-            exit_code = await stream(await self._command(step, step.argv, workspace), report)
+            exit_code = await stream(await self._command(ready, step.argv, workspace), report)
             out = workspace.mount_points[OUT]
             manifest = await run_sync(self.store.add_folder, out, list_folder(out))
             if exit_code == 0:
@@ -177,6 +195,8 @@ class EmbeddedEngine(StoredTrees, ABC):
                 else:
                     # A device test's result is kept only for the forecasts of `gpuwheel plan`.
                     self.store.remember(key, manifest)
+                if shared:
+                    await shared.send(step, key, workspace.mount_points[TMP])
                 return Outcome(tree=self._hold(manifest), cached=False)
             kept = await run_sync(self._keep_failure, workspace)
         remains = {

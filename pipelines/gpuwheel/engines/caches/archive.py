@@ -6,6 +6,7 @@ the results and the compiler caches' files, and refers to the other members by t
 
 import errno
 import hashlib
+import math
 import os
 import posixpath
 import shutil
@@ -13,7 +14,7 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated, Literal, TypeVar
@@ -22,7 +23,7 @@ from pydantic import AfterValidator, Field
 
 from gpuwheel.base.immutable import Frozen
 from gpuwheel.engines.archives import MAX_DEPTH
-from gpuwheel.engines.caches.steps import portable_results, remember_step
+from gpuwheel.engines.caches.steps import PortableResult, portable_results, remember_step
 from gpuwheel.engines.download_cache import SNAPSHOTS
 from gpuwheel.engines.store import EPOCH, Entry, Store, list_folder, temporary_file
 from gpuwheel.engines.values import Sha256, Transfer
@@ -91,10 +92,21 @@ def export_store(store: Store, destination: Path, max_bytes: int) -> Transfer:
 
     The file appears only when it is complete. A result with a damaged file is left out.
     """
+    return _export(store, _in_order(store), destination, max_bytes)
+
+
+def export_result(store: Store, key: str, destination: Path) -> Transfer:
+    """Write an archive of one step's result."""
+    return _export(store, _results(store, portable_results(store, key)), destination, math.inf)
+
+
+def _export(
+    store: Store, candidates: Iterable[_Candidate], destination: Path, max_bytes: float
+) -> Transfer:
     results, files, left_out = dict[str, _Result](), dict[str, _File](), 0
     with _new_archive(destination) as (archive, stream):
         written, listed = set[str](), 0
-        for used, name, result in _in_order(store):
+        for used, name, result in candidates:
             entries = _regular_files(result) if result else []
             new = {entry.value: entry for entry in entries if entry.value not in written}
             with suppress(FileNotFoundError):  # ccache may be deleting old files meanwhile.
@@ -133,6 +145,13 @@ def export_entries(folder: Path, destination: Path) -> Transfer:
 
 
 def import_store(store: Store, source: Path, name: str) -> Transfer:
+    """Add an archive before a build, so that a later export knows what that build has used."""
+    transfer = add_archive(store, source, name)
+    (store.root / "imported").touch()
+    return transfer
+
+
+def add_archive(store: Store, source: Path, name: str) -> Transfer:
     """Add an archive to a store. Nothing is added until every byte has been checked."""
     (incoming := store.root / "incoming").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=incoming) as folder:
@@ -147,7 +166,6 @@ def import_store(store: Store, source: Path, name: str) -> Transfer:
                 "The cache is as it was. Build without it, and export a new one.",
             ) from None
         _add_to_store(store, contents, Path(folder))
-    (store.root / "imported").touch()
     counts = {"results": len(contents.results), "files": len(contents.files)}
     return Transfer(**counts, size=source.stat().st_size)
 
@@ -184,13 +202,19 @@ def _in_order(store: Store) -> list[_Candidate]:
     return sorted(_candidates(store, imported), key=rank, reverse=True)
 
 
-def _candidates(store: Store, imported: float) -> Iterator[_Candidate]:
-    for portable in portable_results(store):
-        is_wanted = portable.used >= imported or portable.seconds >= _COSTLY_SECONDS
-        if is_wanted and (files := store.recall_manifest(portable.key, use=False)) is not None:
+def _results(store: Store, results: Iterable[PortableResult]) -> Iterator[_Candidate]:
+    for portable in results:
+        if (files := store.recall_manifest(portable.key, use=False)) is not None:
             with suppress(ValueError):  # An import would reject this result's paths.
                 result = _Result(seconds=portable.seconds, used=portable.used, files=files)
                 yield portable.used, portable.key, result
+
+
+def _candidates(store: Store, imported: float) -> Iterator[_Candidate]:
+    every = portable_results(store)
+    yield from _results(
+        store, (own for own in every if own.used >= imported or own.seconds >= _COSTLY_SECONDS)
+    )
     for name in list_folder(store.root / "volumes"):
         with suppress(FileNotFoundError):
             # Memoised results are skipped: computing one again is as quick as transferring it.

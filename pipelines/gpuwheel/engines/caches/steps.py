@@ -32,9 +32,9 @@ def remember_step(store: Store, key: str, manifest: Manifest, seconds: float) ->
     write_atomically(store.root / "steps" / key, f"{seconds:.1f}".encode())
 
 
-def portable_results(store: Store) -> Iterator[PortableResult]:
-    """Yield every portable result in a store."""
-    for path in (store.root / "steps").glob("[0-9a-f]*"):
+def portable_results(store: Store, key: str = "[0-9a-f]*") -> Iterator[PortableResult]:
+    """Yield every portable result in a store, or only the one with this key."""
+    for path in (store.root / "steps").glob(key):
         with suppress(FileNotFoundError, ValueError):
             used = (store.root / "results" / path.name).stat().st_mtime
             yield PortableResult(path.name, float(path.read_bytes()), used)

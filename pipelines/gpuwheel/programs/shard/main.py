@@ -44,6 +44,8 @@ class Share(TypedDict):
 def main(request: Request, argv: Sequence[str]) -> None:
     """`argv` is the step's own command."""
     (records := mount("tmp") / "deferred").mkdir()
+    # A share's entries must not take the place of a whole step's in a shared cache.
+    os.environ.pop("GPUWHEEL_KEEP", None)
     code = subprocess.call(argv, env={**os.environ, VARIABLE: str(records)})
     compiles = [Deferred.read(record) for record in records.iterdir()]
     if code and not compiles:
