@@ -33,8 +33,18 @@ inputs:
     description: How long the build may take. Leave time to save the cache before the job's own limit.
     default: 5h30m
   cache-size:
-    description: The largest size of the saved cache. With 0, no cache is restored or saved.
+    description: >-
+      The largest size of the saved cache. With 0, no cache is restored or saved. In a matrix of more
+      than four jobs the default is lowered, so that their caches together stay under GitHub's 10 GB.
     default: 2GB
+  shard:
+    description: >-
+      A share such as 3/8, as for --shard. The job then makes no wheel and saves no cache. It keeps
+      its share as an artifact, for a later job that has `from-shards` and otherwise the same inputs.
+    default: ""
+  from-shards:
+    description: With true, the build first takes the shares that this run's `shard` jobs have left.
+    default: "false"
   provenance:
     description: >-
       With true, GitHub signs and stores the build provenance of the wheels and the sdists. The job
@@ -83,7 +93,11 @@ runs:
         BACKEND: ${{ inputs.backend }}
         ENGINE: ${{ inputs.engine }}
         MATRIX: ${{ toJSON(matrix) }} ${{ inputs.label }}
-        REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }} ${{ github.job }}${{ inputs.link }}${{ inputs.cpu }}${{ inputs.torch }}
+        REST: ${{ inputs.platform }} ${{ inputs.source }} ${{ inputs.args }} ${{ inputs.engine }} ${{ inputs.output }}
+        JOB: ${{ github.job }}
+        JOINS: ${{ inputs.from-shards == 'true' }}
+        SHARD: ${{ inputs.shard }}
+        VARIANT: ${{ inputs.link }}${{ inputs.cpu }}${{ inputs.torch }}
       run: |
         export UV_TOOL_DIR="$RUNNER_TEMP/gpuwheel/tool" UV_TOOL_BIN_DIR="$RUNNER_TEMP/gpuwheel/bin"
         # Install the versions that gpuwheel is tested with, so that no new release can break a job.
@@ -98,12 +112,13 @@ runs:
         # Some characters are not allowed in a cache's key or an artifact's name.
         label=$(printf %s "${BACKEND:-config}" | tr -c 'A-Za-z0-9.+' _)
         digest() { printf %s "$1" | git hash-object --stdin | cut -c1-8; }
-        family=gpuwheel-$label-$RUNNER_OS-$RUNNER_ARCH-$(digest "$REST")
-        echo "family=$family" >>"$GITHUB_OUTPUT"
+        # Shards and their join are different jobs, and must find each other's artifacts and cache.
+        if [ -n "$SHARD" ] || [ "$JOINS" = true ]; then JOB=shards; fi
+        family=gpuwheel-$label-$RUNNER_OS-$RUNNER_ARCH-$(digest "$REST $JOB$VARIANT")
         # The jobs of a matrix can have the same inputs, and differ in a runner or an earlier step.
-        echo "name=$family-$(digest "$MATRIX")" >>"$GITHUB_OUTPUT"
+        name=${SHARD:+shard-of-}$family-$(digest "$MATRIX$SHARD")
         [ "$RUNNER_OS" = Linux ] && usual=local || usual=host
-        echo "engine=${ENGINE:-$usual}" >>"$GITHUB_OUTPUT"
+        printf '%s\n' "family=$family" "name=$name" "engine=${ENGINE:-$usual}" >>"$GITHUB_OUTPUT"
         # MSVC rejects paths longer than 260 characters, so the cache gets a short one.
         if [ "$RUNNER_OS" = Windows ] && [ -z "${GPUWHEEL_CACHE_DIR:-}" ]; then
           echo "GPUWHEEL_CACHE_DIR=$RUNNER_TEMP/gw" >>"$GITHUB_ENV"
@@ -138,6 +153,14 @@ runs:
         gpuwheel cache import "$RUNNER_TEMP/gpuwheel-cache.zip" --if-present --engine="$ENGINE" || true
         rm -f "$RUNNER_TEMP/gpuwheel-cache.zip"
 
+    - name: Fetch the shards
+      if: inputs.build == 'true' && inputs.from-shards == 'true'
+      continue-on-error: true # What is lost is compiled again.
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: shard-of-${{ steps.setup.outputs.family }}-*
+        path: ${{ runner.temp }}/gpuwheel/shards
+
     - name: Build
       id: build
       if: inputs.build == 'true'
@@ -148,27 +171,36 @@ runs:
         CPU: ${{ inputs.cpu }}
         DEADLINE: ${{ inputs.deadline }}
         ENGINE: ${{ steps.setup.outputs.engine }}
+        JOINS: ${{ inputs.from-shards == 'true' }}
         LINK_MODE: ${{ inputs.link }}
         OUTPUT: ${{ inputs.output }}
         PLATFORM: ${{ inputs.platform }}
+        SHARD: ${{ inputs.shard }}
         SOURCE: ${{ inputs.source }}
         TORCH: ${{ inputs.torch }}
       run: |
         xargs -r printf '%s\0' <<<"$ARGS" >"$RUNNER_TEMP/gpuwheel/args"
         more=() # The bash on macOS has no mapfile.
         while IFS= read -r -d '' word; do more+=("$word"); done <"$RUNNER_TEMP/gpuwheel/args"
+        if [ "$JOINS" = true ] && [ -d "$RUNNER_TEMP/gpuwheel/shards" ]; then
+          more+=("--from-shards=$RUNNER_TEMP/gpuwheel/shards")
+        fi
         exec gpuwheel build ${SOURCE:+"$SOURCE"} ${BACKEND:+"--backend=$BACKEND"} ${PLATFORM:+"--platform=$PLATFORM"} \
           ${LINK_MODE:+"--link=$LINK_MODE"} ${CPU:+"--cpu=$CPU"} ${TORCH:+"--torch=$TORCH"} \
-          ${DEADLINE:+"--deadline=$DEADLINE"} --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
+          ${SHARD:+"--shard=$SHARD"} ${DEADLINE:+"--deadline=$DEADLINE"} \
+          --engine="$ENGINE" --output="$OUTPUT" "${more[@]}"
 
     - name: Export the cache
       id: export
-      if: always() && steps.build.outcome != 'skipped' && inputs.cache-size != '0'
+      if: always() && steps.build.outcome != 'skipped' && inputs.cache-size != '0' && inputs.shard == ''
       shell: bash
       env:
         ENGINE: ${{ steps.setup.outputs.engine }}
+        JOBS: ${{ strategy.job-total }}
         SIZE: ${{ inputs.cache-size }}
-      run: gpuwheel cache export "$RUNNER_TEMP/gpuwheel-cache.zip" --max-size="$SIZE" --engine="$ENGINE"
+      run: |
+        if [ "$SIZE" = 2GB ] && [ "${JOBS:-1}" -gt 4 ]; then SIZE=$((9000 / JOBS))MB; fi
+        gpuwheel cache export "$RUNNER_TEMP/gpuwheel-cache.zip" --max-size="$SIZE" --engine="$ENGINE"
 
     - name: Save the cache
       if: always() && steps.export.outcome == 'success'
@@ -188,7 +220,7 @@ runs:
         overwrite: true
 
     - name: Sign the build provenance
-      if: inputs.build == 'true' && inputs.provenance == 'true'
+      if: inputs.build == 'true' && inputs.provenance == 'true' && inputs.shard == ''
       uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
       with:
         subject-path: |

@@ -1,4 +1,4 @@
-"""Runs the benchmark: `uv run python -m benchmarks`. On two cores that takes about two hours."""
+"""Runs the benchmark: `uv run python -m benchmarks`. On two cores that takes about four hours."""
 
 import json
 import shutil
@@ -8,12 +8,23 @@ from typing import Literal, get_args
 import anyio
 import cyclopts
 
-from benchmarks import baselines, inference, ours, torch_extension
+from benchmarks import baselines, inference, ours, shards, torch_extension
 from benchmarks.bench import EXAMPLE, Figures, describe_machine, set_up
 from benchmarks.report import chart, table
 from gpuwheel import Config
 
-Part = Literal["gpuwheel", "floor", "plain", "ccache", "cibuildwheel", "inference", "cuda", "torch"]
+Part = Literal[
+    "gpuwheel",
+    "floor",
+    "plain",
+    "ccache",
+    "cibuildwheel",
+    "inference",
+    "cuda",
+    "torch",
+    "shards",
+    "torch-shards",
+]
 _PARTS = {
     "gpuwheel": ours.measure,
     "floor": baselines.floor,
@@ -23,6 +34,14 @@ _PARTS = {
     "inference": inference.measure,
     "cuda": ours.one_more_architecture,
     "torch": torch_extension.measure,
+    "shards": shards.llama,
+    "torch-shards": shards.torch,
+}
+#: The example and the options of each part that does not build llama-cpp-python for Vulkan.
+_SUBJECTS = {
+    "torch": (torch_extension.EXAMPLE, torch_extension.CONFIG),
+    "shards": (EXAMPLE, shards.LLAMA),
+    "torch-shards": (shards.TORCH_EXAMPLE, shards.TORCH),
 }
 
 
@@ -42,8 +61,8 @@ def main(*parts: Part, work: Path = Path("build/benchmark")) -> None:
     for part in parts or get_args(Part):
         shutil.rmtree(work / part, ignore_errors=True)
         (work / part).mkdir(parents=True)
-        if part == "torch":
-            bench = anyio.run(set_up, work / part, torch_extension.EXAMPLE, torch_extension.CONFIG)
+        if part in _SUBJECTS:
+            bench = anyio.run(set_up, work / part, *_SUBJECTS[part])
         else:
             bench = anyio.run(set_up, work, EXAMPLE, Config.from_options(["vulkan"], ["all"]))
         figures[part] = _PARTS[part](bench, work / part)

@@ -93,10 +93,16 @@ def one_more_architecture(bench: Bench, folder: Path) -> dict[str, float]:
     return {"compiled again": len(second.compiled & known)}
 
 
-def build(folder: Path, *arguments: object, watch: bool = False) -> Run:
-    """Build with the cache in `folder`. With `watch`, record what nvcc's processes compile for."""
+def build(folder: Path, *arguments: object, watch: bool = False, shared: str = "") -> Run:
+    """Build with the cache in `folder`, and with the shared cache at that address.
+
+    With `watch`, record what nvcc's processes compile for.
+    """
     argv = [sys.executable, "-m", "gpuwheel", "build", *arguments, "--json", "-o", folder / "dist"]
-    env = os.environ | {"GPUWHEEL_CACHE_DIR": str(folder / "cache")}
+    env = os.environ | {
+        "GPUWHEEL_CACHE_DIR": str(folder / "cache"),
+        "GPUWHEEL_SHARED_CACHE": shared,
+    }
     memory, compiled = 0, set()
     with (folder / "log").open("a") as log, (folder / "record").open("w+") as out:
         start = time.monotonic()

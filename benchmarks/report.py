@@ -1,6 +1,6 @@
 """Turns the figures into a table and a chart. A missing figure is shown as "not measured"."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from benchmarks.bench import Figures
 from gpuwheel.base.formatting import duration, size
@@ -92,3 +92,24 @@ def _rows(figures: Figures) -> Iterator[tuple[str, str, str]]:
     objects = own("second python, objects", "{} objects compiled".format, "torch")
     yield "torch: a second Python", objects, ""
     yield "torch: the cache for one Python", own("disk", in_bytes, "torch"), ""
+    for part, title in (("shards", "CUDA in 8 shards"), ("torch-shards", "torch in 4 shards")):
+        yield from _shard_rows(title, figures.get(part, {}))
+
+
+def _shard_rows(title: str, own: Mapping[str, float]) -> Iterator[tuple[str, str, str]]:
+    def beside(case: str, ours: float, other: str, theirs: float) -> tuple[str, str, str]:
+        return (
+            f"{title}: {case}",
+            duration(ours),
+            f"{other} {duration(theirs)} ({ours / theirs:.3f})",
+        )
+
+    if not own:
+        yield title, "not measured", ""
+        return
+    yield beside("slowest plus join", own["slowest"] + own["join"], "unsharded", own["whole"])
+    yield beside("all together", own["together"], "unsharded", own["whole"])
+    yield f"{title}: the wheel", "the same bytes" if own["same bytes"] else "OTHER BYTES", ""
+    if "sample" in own:
+        yield beside("a sample of objects", own["sample"], "bare ninja", own["sample, ninja"])
+        yield beside("from a shared cache", own["shared"], "unsharded", own["whole"])

@@ -13,11 +13,12 @@ import yaml
 from gpuwheel.engines.lockfile import load_lock
 from gpuwheel.engines.values import Environment
 from gpuwheel.locks.solve import solve
+from support.action import ACTION, filled, run_action
 from support.cli import REPOSITORY, Cli, commit_all, replace_in
 from support.pins import BUILD_PINS, PINS, pin_variables, read_pyproject
 
-ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
 MANUAL = (REPOSITORY / "docs/guides/ci.md").read_text()
+REUSABLE = ".github/workflows/wheels.yml"
 #: A new release of either may add a rule, so their versions are fixed.
 LINTERS = ["actionlint ==1.7.12", "shellcheck ==0.11.0"]
 
@@ -41,7 +42,8 @@ async def test_actionlint_finds_nothing(engine, tmp_path):
     for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")):
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
     # actionlint checks an action's inputs only if the action is in the same repository.
-    texts = [re.sub(r"(?m)OWNER/gpuwheel@main|\./$", "./action", text) for text in texts]
+    texts = [re.sub(r"(?m)OWNER/gpuwheel@main|\./(gpuwheel)?$", "./action", text) for text in texts]
+    texts = [re.sub(r"OWNER/gpuwheel(/.*)@main", r".\1", text) for text in texts]
     # It does not lint an action's own steps, so they are given to it as the steps of a job.
     inputs = {name: details | {"type": "string"} for name, details in ACTION["inputs"].items()}
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
@@ -49,10 +51,13 @@ async def test_actionlint_finds_nothing(engine, tmp_path):
     for folder in (".git", ".github/workflows", "action"):
         (tmp_path / folder).mkdir(parents=True)
     shutil.copy(REPOSITORY / "action.yml", tmp_path / "action")
+    (tmp_path / REUSABLE).write_text(next(text for text in texts if "job.workflow_sha" in text))
     for number, text in enumerate(texts):
         (tmp_path / f".github/workflows/{number}.yml").write_text(text)
     assert len(texts) >= 4
     argv = [tmp_path / "bin/actionlint", f"-shellcheck={tmp_path}/bin/shellcheck"]
+    # GitHub has had these since April 2026, which is after this release of actionlint.
+    argv += ['-ignore=property "workflow_(repository|sha)" is not defined']
     result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout == ""
     assert result.returncode == 0, result.stderr
@@ -69,67 +74,6 @@ async def test_the_one_liner_works_where_namespaces_are_forbidden(
     result = Cli(saxpy, jail).run(line, GPUWHEEL=published.as_uri(), **pin_variables(tmp_path))
     assert result.returncode == 0, result.stderr
     assert "computed on llvmpipe" in result.stdout
-
-
-def run_action(action, workspace, temp, saved, cache, job_env=(), **inputs):
-    """Run the action's steps as a GitHub runner would. `saved` stands in for GitHub's cache."""
-    temp.mkdir()
-    known = {f"inputs.{name}": details["default"] for name, details in ACTION["inputs"].items()}
-    known |= {f"inputs.{name}": value for name, value in inputs.items()}
-    known |= {"runner.temp": str(temp), "github.job": "build", "github.run_attempt": "1"}
-    known |= {"github.run_id": str(len(saved)), "toJSON(matrix)": "null"}
-    known["inputs.provenance == 'true'"] = json.dumps(known["inputs.provenance"] == "true")
-    files = {f"GITHUB_{name}": temp / name for name in ("OUTPUT", "PATH", "STEP_SUMMARY")}
-    files["GITHUB_STEP_SUMMARY"].touch()
-    env = {name: text for name, text in os.environ.items() if not name.startswith("ACTIONS_")}
-    env |= dict(job_env) | {name: str(file) for name, file in files.items()}
-    env |= {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(action), "RUNNER_TEMP": str(temp)}
-    env |= {"GITHUB_WORKSPACE": str(workspace), "RUNNER_OS": "Linux", "RUNNER_ARCH": "X64"}
-    env["GPUWHEEL_CACHE_DIR"], log, failed = str(cache), "", False
-
-    def filled(table):
-        return {
-            name: re.sub(r"\$\{\{ (.+?) \}\}", lambda match: known[match[1]], str(text))
-            for name, text in table.items()
-        }
-
-    for step in ACTION["runs"]["steps"]:
-        condition, outcome = step.get("if", ""), "success"
-        tests = re.findall(r"(\S+) ([!=])= '(\w*)'", condition)
-        holds = all((known.get(name) == value) == (sign == "=") for name, sign, value in tests)
-        uses = step.get("uses", "")
-        # The step that uses sudo is skipped, because a test must not change the machine's settings.
-        if not holds or (failed and "always()" not in condition) or "sudo" in step.get("run", ""):
-            outcome = "skipped"
-        elif "/restore" in uses:
-            starts = tuple((options := filled(step["with"]))["restore-keys"].split())
-            for key in [key for key in saved if key.startswith(starts)][-1:]:
-                shutil.copy(saved[key], options["path"])
-        elif "/save" in uses or "upload-artifact" in uses:
-            key = (options := filled(step["with"])).get("key") or f"artifact {temp.name}"
-            assert key not in saved
-            saved[key] = workspace / options["path"]
-        elif "/attest" in uses:
-            patterns = filled(step["with"])["subject-path"].split()
-            saved["provenance"] = [file for pattern in patterns for file in workspace.glob(pattern)]
-        elif "run" in step:
-            result = subprocess.run(
-                ["bash", "-eo", "pipefail", "-c", step["run"]],
-                cwd=workspace,
-                env=env | filled(step.get("env", {})),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-            )
-            log, failed = log + result.stdout, failed or bool(result.returncode)
-            outcome = "failure" if result.returncode else outcome
-        known[f"steps.{step.get('id')}.outcome"] = outcome
-        if step.get("id") == "setup" and outcome != "skipped":
-            assert not failed, log
-            env["PATH"] = f"{files['GITHUB_PATH'].read_text().strip()}:{env['PATH']}"
-            outputs = (line.split("=") for line in files["GITHUB_OUTPUT"].read_text().split())
-            known |= {f"steps.setup.outputs.{name}": value for name, value in outputs}
-    return not failed, log, files["GITHUB_STEP_SUMMARY"].read_text()
 
 
 def test_the_action_saves_its_cache_after_a_failure_and_tells_github_of_it(
@@ -151,7 +95,9 @@ def test_the_action_saves_its_cache_after_a_failure_and_tells_github_of_it(
     receipt = tomllib.loads((tmp_path / "1/gpuwheel/tool/gpuwheel/uv-receipt.toml").read_text())
     assert receipt["tool"]["constraints"]
     assert receipt["tool"][BUILD_PINS]
-    assert list(saved["artifact 1"].glob("*.record.json"))
+    (artifact,) = (folder for key, folder in saved.items() if key.startswith("artifact gpuwheel-"))
+    assert list(artifact.glob("*.record.json"))
+    saved = {key: file for key, file in saved.items() if file != artifact}
     assert "::group::cpu wheel (wheel 3.12)\n" in log
     assert "::error::a $(b) *\n" in log
     commands = re.sub(r"(?s)::stop-commands::(\w+)\n.*?::\1::\n", "", log)
@@ -210,7 +156,8 @@ def test_every_action_that_we_run_is_pinned_to_one_commit():
 
 def test_the_manuals_workflows_fetch_the_tags():
     workflows = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", MANUAL, re.S))
-    steps = [step for file in workflows for job in file["jobs"].values() for step in job["steps"]]
+    jobs = [job for file in workflows for job in file["jobs"].values()]
+    steps = [step for job in jobs for step in job.get("steps", ())]
     checkouts = [step for step in steps if "actions/checkout" in step.get("uses", "")]
     assert {step["with"].get("fetch-depth") for step in checkouts} == {0}
 
@@ -232,3 +179,55 @@ def test_the_matrix_has_a_job_for_each_backend_that_a_build_takes(cli, saxpy):
     assert line.count("\n") == 1
     assert [job["backend"] for job in jobs] == ["cuda12.9", "vulkan"]
     assert {job["runner"] for job in jobs} == {"ubuntu-latest"}
+
+
+@pytest.mark.slow
+def test_the_reusable_workflow_plans_shards_and_joins_them(saxpy, published, cold_cache, tmp_path):
+    workflow, saved = yaml.safe_load((REPOSITORY / REUSABLE).read_text()), {}
+    inputs = {
+        name: own["default"] for name, own in workflow[True]["workflow_call"]["inputs"].items()
+    }
+    inputs |= {"backend": "cpu", "shards": "2", "args": "-D 'TEXT=a b'"}
+    outputs = {}
+
+    def run_job(name, matrix, jobs=1):
+        (workspace := tmp_path / f"{name} {len(list(tmp_path.iterdir()))}").mkdir()
+        known = {f"inputs.{key}": value for key, value in inputs.items()}
+        unset = ("matrix.link", "matrix.cpu", "matrix.torch")
+        known |= dict.fromkeys((*unset, "job.workflow_repository", "job.workflow_sha"), "")
+        known |= {f"matrix.{key}": value for key, value in matrix.items()}
+        temp, cache = workspace.with_name(f"temp {workspace.name}"), cold_cache()
+        for step in workflow["jobs"][name]["steps"]:
+            options = filled(step.get("with", {}) | step.get("env", {}), known)
+            if "checkout" in step.get("uses", ""):
+                origin = published if "repository" in options else saxpy
+                shutil.copytree(origin, workspace / options["path"])
+            elif "uses" in step:
+                context = {"github.job": name, "toJSON(matrix)": json.dumps(matrix)}
+                context |= {"strategy.job-total": str(jobs)}
+                action = workspace / step["uses"]
+                passed, log, _ = run_action(
+                    action, workspace, temp, saved, cache, (), context, **options
+                )
+                assert passed, log
+            else:
+                path = f"{temp}/gpuwheel/bin:{os.environ['PATH']}"
+                env = options | {"PATH": path, "GITHUB_OUTPUT": temp / "outputs"}
+                result = Cli(workspace, ("bash", "-eo", "pipefail", "-c")).run(step["run"], **env)
+                assert result.returncode == 0, result.stderr
+                lines = (temp / "outputs").read_text().splitlines()
+                outputs.update(line.split("=", 1) for line in lines)
+        return log
+
+    run_job("plan", {})
+    shards, (build,) = (json.loads(outputs[name])["include"] for name in ("shards", "builds"))
+    assert [matrix["shard"] for matrix in shards] == ["1/2", "2/2"]
+    for matrix in shards:
+        run_job("shard", matrix, 2)
+    assert [key.partition("-gpuwheel")[0] for key in saved] == ["artifact shard-of"] * 2
+    assert "3 of 3 compiles from the cache" in run_job("build", build, 20)
+    (artifact,) = (folder for key, folder in saved.items() if key.startswith("artifact gpuwheel-"))
+    assert list(artifact.glob("saxpy-1.2.3+cpu-*.whl"))
+    # In the next run, a shard starts from the cache that the join has saved.
+    saved = {key: file for key, file in saved.items() if not key.startswith("artifact")}
+    assert re.search(r"\b(\d) of \1 compiles from the cache", run_job("shard", shards[0], 2))

@@ -29,8 +29,10 @@ from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import BuildRecord
 from gpuwheel.model.shard import Shard, ShardFile
+from gpuwheel.planning.estimate import estimate
+from gpuwheel.planning.shards import require_count, with_shards
 from gpuwheel.runner.context import Context
-from gpuwheel.runner.deadline import deadline_after
+from gpuwheel.runner.deadline import deadline_after, seconds_in
 from gpuwheel.runner.record_files import add_results, passed_listing, read_record, require_writable
 from gpuwheel.runner.reporter import Reporter
 from gpuwheel.runner.trace import Tracer
@@ -53,11 +55,19 @@ async def plan(
     output: Path = Path("dist"),
     reporter: Reporter | None = None,
     packages: Sequence[str] = (),
+    shards: int | None = None,
+    within: float | str | None = None,
 ) -> Plan:
-    """Fetch a source and say what `build` would do with it. Nothing is installed or run."""
+    """Fetch a source and say what `build` would do with it. Nothing is installed or run.
+
+    Its estimates are for `shards` machines, or for as many as end it `within` a time such as `30m`.
+    """
+    require_count(shards, seconds := None if within is None else seconds_in(within, "The time"))
     settings = find_settings(source, config_file, Path.cwd())
     async with open_context(engine, reporter) as context:
         made = await plan_targets(context, settings, options or Config(), output, packages=packages)
+        estimates = [await estimate(context.engine, made.part(own), own) for own in made.targets]
+        made = with_shards(made.model_copy(update={"estimates": tuple(estimates)}), shards, seconds)
         return await with_forecasts(context, made)
 
 

@@ -16,7 +16,7 @@ GENERATED = {
         build-system.requires = ["scikit-build-core==1.2.1"]
         build-system.build-backend = "scikit_build_core.build"
         project = { name = "generated", version = "1" }
-        tool.gpuwheel.smoke.device = false
+        tool.gpuwheel = { backends = "cpu", smoke.device = false }
     """,
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.24)
@@ -35,7 +35,7 @@ GENERATED = {
     "generator.c": '#include <stdio.h>\nint main() { puts("#define ANSWER 42"); }',
     "inner.c": "int inner() { return 1; }",
     "outer.c": '#include "answer.h"\nint inner(); int outer() { return ANSWER + inner(); }',
-    "large.c": "int large() { return 2; }" + "\n// A line." * 30_000,
+    "large.c": "int large() { return 2; }" + "\nint large();" * 1000,
     "tool.c": "int outer(); int main() { return outer(); }",
 }
 

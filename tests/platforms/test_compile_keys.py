@@ -329,3 +329,13 @@ def test_the_search_folders_of_every_pass_are_told_from_its_warnings(passes):
     folders, rest = split_messages(messages)
     assert set(folders) == {folder for *lists, _ in passes for found in lists for folder in found}
     assert rest == "".join(f"{warning}\n" for *_, warning in passes)
+
+
+@pytest.mark.slow
+async def test_nvcc_gives_a_file_that_exports_nothing_the_same_names_every_time(compiles):
+    used = "static auto *used __attribute__((used)) = kernel;"
+    files = {"code/main.cu": f"namespace {{ {KERNEL} }} {used}"}
+    command = f"GPUWHEEL_MOUNT_LAUNCHER= CCACHE_RECACHE=1 {NVCC} && strip --strip-unneeded main.o"
+    (first, second), _ = await compiles(files, command, "", backend="cuda")
+    assert b"_GLOBAL__N_" in first
+    assert first == second

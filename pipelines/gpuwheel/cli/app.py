@@ -15,6 +15,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from gpuwheel import api
 from gpuwheel.cli import caches, github, publishing, smoke
+from gpuwheel.cli.estimates import warn_of_late_builds
 from gpuwheel.cli.running import SignalError, err, out, print_json, run
 from gpuwheel.cli.shards import print_shard_files
 from gpuwheel.cli.summary import (
@@ -28,7 +29,8 @@ from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.config.schema import Config
 from gpuwheel.errors import GpuwheelError, UsageError, system_error
 from gpuwheel.planning.ci_matrix import matrix as as_matrix
-from gpuwheel.runner.deadline import DeadlineError
+from gpuwheel.planning.ci_matrix import shard_matrix
+from gpuwheel.runner.deadline import DeadlineError, seconds_in
 from gpuwheel.runner.failure import StepFailedError
 from gpuwheel.runner.reporter import Reporter
 
@@ -209,21 +211,32 @@ def plan(
     options: Options | None = None,
     matrix: bool = False,
     package: tuple[str, ...] = (),
+    shards: int | None = None,
+    within: str | None = None,
 ) -> int:
     """Show what a build would do, which stages would run and why, without running any.
 
     Parameters
     ----------
     matrix
-        Print one line of JSON instead: a CI matrix with a job for each backend.
+        Print one line of JSON instead: a CI matrix with a job for each backend. With --shards or
+        --within, it has a job for each shard.
     package
         Only this one of the config's packages, by name or folder, and the earlier ones that it
         needs. Repeat it, or use commas, for several.
+    shards
+        Split each build over this many machines.
+    within
+        Split each build over as many machines as it needs to end in this time, such as 30m.
     """
     options = options or Options()
-    made = _call(functools.partial(api.plan, packages=package), source, options)
+    verb = functools.partial(api.plan, packages=package, shards=shards, within=within)
+    made = _call(verb, source, options)
+    if within is not None:
+        warn_of_late_builds(made, seconds_in(within, "The time"), err)
     if matrix:
-        print(json.dumps(as_matrix(made)))
+        is_split = shards is not None or within is not None
+        print(json.dumps(shard_matrix(made) if is_split else as_matrix(made)))
     elif options.json:
         print_json(made.model_dump(mode="json"))
     else:

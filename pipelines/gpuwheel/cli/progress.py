@@ -12,6 +12,7 @@ from rich.text import Text
 
 from gpuwheel.base.formatting import duration, size
 from gpuwheel.cli import github
+from gpuwheel.cli.pace import Pace
 from gpuwheel.engines.damage import relay_damage
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import StageRecord
@@ -99,6 +100,7 @@ class _Lines(Activity):
     ) -> None:
         self._console, self._label, self._verbose, self._group = console, label, verbose, group
         self._last: float | None = None
+        self._pace = Pace()
 
     def line(self, text: str) -> None:
         if self._last is None:
@@ -114,7 +116,7 @@ class _Lines(Activity):
         self._say_throttled(f"{size(done)} downloaded")
 
     def counted(self, done: int, total: int) -> None:
-        self._say_throttled(f"{done}/{total}")
+        self._say_throttled(self._pace.text(done, total))
 
     def waiting(self, reason: str) -> None:
         self._say(reason)
@@ -135,6 +137,7 @@ class _Bar(Activity):
     def __init__(self, bars: "Progress", label: str, verbose: bool) -> None:
         self._bars, self._verbose, self._waiting = bars, verbose, False
         self.task = bars.add_task(label, total=None, note="")
+        self._pace = Pace()
 
     def line(self, text: str) -> None:
         if self._waiting:
@@ -148,7 +151,7 @@ class _Bar(Activity):
         self._show(done, total, note)
 
     def counted(self, done: int, total: int) -> None:
-        self._show(done, total, f"{done}/{total}")
+        self._show(done, total, self._pace.text(done, total))
 
     def waiting(self, reason: str) -> None:
         self._waiting = True

@@ -1,5 +1,6 @@
 """Prints plans, closing tables and errors."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ from rich.text import Text
 
 from gpuwheel.base.formatting import duration, size
 from gpuwheel.base.network import redact
+from gpuwheel.cli.estimates import spare_architectures, time_text
 from gpuwheel.cli.torch import torch_lines
 from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.commands.smoke import SmokeRun
@@ -163,12 +165,13 @@ def print_plan(plan: Plan, console: Console) -> None:
     )
     rows = [("source", f"{name} ({pin[:12]})" if pin else name) for name, pin in pins]
     print_rows([*rows, ("config", str(plan.config_file or "the source's own, or none"))], console)
-    for target, stages in zip(
-        plan.targets, plan.forecasts or [()] * len(plan.targets), strict=True
+    for target, stages, estimate in itertools.zip_longest(
+        plan.targets, plan.forecasts, plan.estimates
     ):
         console.print(f"\n{target.package} for {target.backend} on {target.platform}", style="bold")
         print_rows(_target_rows(plan.part(target).config, target), console)
-        rows = [("" if index else "stages", _forecast(stage)) for index, stage in enumerate(stages)]
+        rows = [("time", time_text(estimate))] if estimate else []
+        rows += [("" if n else "stages", _forecast(stage)) for n, stage in enumerate(stages or ())]
         print_rows(rows, console)
 
 
@@ -199,6 +202,7 @@ def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
         yield "added", ", ".join(target.extra_packages)
     yield from _toolkit_rows(target)
     for toolkit in target.kits:
+        yield from (("", text) for text in spare_architectures(toolkit) if toolkit.chosen)
         if toolkit.policy:
             yield "runtime", _POLICIES[toolkit.policy].format(toolkit.backend)
     if target.link:

@@ -54,6 +54,26 @@ class Forecast(Frozen):
     reason: str = ""
 
 
+class Estimate(Frozen):
+    """Roughly how many seconds a target takes with an empty cache, on two cores."""
+
+    #: Installing the toolchain and configuring, which every machine does.
+    setup: int
+    #: All the compiles on one machine, and the longest single one.
+    compiling: int
+    longest: int
+    #: What follows the last compile, for all the Pythons.
+    finishing: int
+    #: The number of shards that the target is planned for.
+    shards: int = 1
+
+    def seconds_in(self, shards: int) -> float:
+        """Return the time on one machine, or that of the slowest shard and then the join."""
+        machines_in_a_row = 1 if shards == 1 else 2
+        compiling = max(self.compiling / shards, self.longest)
+        return machines_in_a_row * self.setup + compiling + self.finishing
+
+
 class Plan(Frozen):
     """All that a build will do. Its trees belong to the engine that made it.
 
@@ -73,6 +93,8 @@ class Plan(Frozen):
     parts: tuple[Part, ...] = ()
     #: For each target, its stages, as far as anything is known of them.
     forecasts: tuple[tuple[Forecast, ...], ...] = ()
+    #: One for each target, in a plan that `gpuwheel.plan` has returned.
+    estimates: tuple[Estimate, ...] = ()
 
     @classmethod
     def of(

@@ -25,12 +25,18 @@ class DeadlineError(GpuwheelError):
 
 def deadline_after(duration: float | str | None) -> float:
     """Return the time on anyio's clock after `duration`: seconds, or text such as `5h30m`."""
-    if isinstance(duration, str):
-        text = " ".join(duration.lower().split())
-        if not re.fullmatch(f"(?:{_PART})+", text):
-            raise UsageError(
-                f"The deadline '{duration}' is not a length of time with its unit.",
-                "Write it as 5h30m, 330m or 90s.",
-            )
-        duration = sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_PART, text))
-    return math.inf if duration is None else anyio.current_time() + duration
+    if duration is None:
+        return math.inf
+    return anyio.current_time() + seconds_in(duration, "The deadline")
+
+
+def seconds_in(duration: float | str, subject: str) -> float:
+    """Read a length of time. An error starts with `subject`."""
+    if not isinstance(duration, str):
+        return duration
+    if not re.fullmatch(f"(?:{_PART})+", text := " ".join(duration.lower().split())):
+        raise UsageError(
+            f"{subject} '{duration}' is not a length of time with its unit.",
+            "Write it as 5h30m, 330m or 90s.",
+        )
+    return sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_PART, text))

@@ -1,12 +1,14 @@
-"""Gives a call of nvcc the build's architectures, and then hands it back to cuda.sh.
+"""Gives a call of nvcc the build's architectures and a seed, and then hands it back to cuda.sh.
 
 It runs alone, for every call, and so imports little.
 """
 
+import mmap
 import os
 import re
 import shutil
 import sys
+import zlib
 from collections.abc import Collection, Sequence
 
 _ARCHITECTURE_OPTIONS = {
@@ -23,6 +25,7 @@ _OTHER_WORK = re.compile(
     r"--?(E|M|MM|preprocess|generate-(nonsystem-)?dependencies|ptx|cubin|cuda)"
 )
 _MAKES_DEVICE_CODE = re.compile(r".*\.cu|cu|--?x=cu|-dlink|--device-link")
+_COMPILES = {"-c", "--compile", "-dc", "--device-c"}
 _FROM_CMAKE = "-forward-unknown-to-host-compiler"
 
 
@@ -118,9 +121,25 @@ def _without_our_host_compiler(words: list[str]) -> list[str]:
     return others if all(f"{path}/".startswith(f"{ours}/") for path in programs) else words
 
 
+def _with_seed(words: list[str]) -> list[str]:
+    """Keep nvcc from putting its process id into the names of a file that exports no symbol."""
+    if _COMPILES.isdisjoint(words) or any("frandom-seed" in word.split("=")[0] for word in words):
+        return words
+    with open(f"{os.environ['GPUWHEEL_MOUNT_SDK']}/bin/nvcc", "rb") as file:  # noqa: PTH123
+        # Asking nvcc would cost each compile another process. Older ones lack the option.
+        if mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"frandom-seed") < 0:
+            return words
+    # Objects that are linked together need different seeds, whatever the engine's folders are.
+    names = [os.getcwd(), *(word for word in words if word.endswith((".o", ".cu")))]  # noqa: PTH109
+    top = os.environ["GPUWHEEL_MOUNT_BUILD"].rpartition("/")[0]
+    seed = zlib.crc32(os.fsencode(" ".join(name.removeprefix(top) for name in names)))
+    return [f"--frandom-seed={seed}", *words]
+
+
 if __name__ == "__main__":
     # The step already has a compile on every core, and sccache cannot split one with threads.
     given = [word for word in split(sys.argv[1:], _THREADS)[0] if not re.fullmatch(r"-t\d+", word)]
     given += _taken_from_variables()
     script = f"{os.environ['GPUWHEEL_MOUNT_COMPILER']}/nvcc"
-    os.execv(script, [script, "--settled", *_with_architectures(_without_our_host_compiler(given))])
+    given = _with_seed(_with_architectures(_without_our_host_compiler(given)))
+    os.execv(script, [script, "--settled", *given])

@@ -154,3 +154,11 @@ def _loading(ggml: Ggml) -> dict[str, str]:
 
 def _switch(on: bool) -> str:
     return "ON" if on else "OFF"
+
+
+def with_ggml(target: Target, build: GgmlBuild) -> Target:
+    """Return the target that builds its ggml in this way."""
+    # The launcher caches each CUDA architecture alone, for two more seconds a file. That never pays
+    # here: ggml reads __CUDA_ARCH_LIST__, so any change to the list changes every file.
+    kept = {name: own for name, own in target.environments.items() if own.mount != "launcher"}
+    return target.model_copy(update={"ggml": build, "defines": build.defines, "environments": kept})

@@ -17,7 +17,7 @@ from gpuwheel.kinds.ggml.defines import useless_defines
 from gpuwheel.kinds.ggml.deps import deps
 from gpuwheel.kinds.ggml.detect import ggml_in_wheel
 from gpuwheel.kinds.ggml.old_layout import in_its_names, in_todays_names
-from gpuwheel.kinds.ggml.options import conflicts, in_ggml, plan_target_ggml
+from gpuwheel.kinds.ggml.options import conflicts, in_ggml, plan_target_ggml, with_ggml
 from gpuwheel.kinds.ggml.probe import probe
 from gpuwheel.kinds.plugins import require_one_backend
 from gpuwheel.model.ggml import Ggml
@@ -94,7 +94,7 @@ class GgmlProject(DetectedKind):
         if not self.stages:
             own = in_its_names(self.ggml, build.defines)
             build = build.model_copy(update={"defines": own, "deps": {}})
-        return target.model_copy(update={"ggml": build, "defines": build.defines})
+        return with_ggml(target, build)
 
     def steps(self, stage: str, target: Target) -> Sequence[str]:
         has_steps = stage == "deps" and stage in self.stages

@@ -14,7 +14,7 @@ from gpuwheel.kinds.base import DetectedKind, PackageFiles, ToolkitUse
 from gpuwheel.kinds.ggml.compatibility import own_files, toolkit_use
 from gpuwheel.kinds.ggml.defines import useless_defines
 from gpuwheel.kinds.ggml.detect import scripted_ggml
-from gpuwheel.kinds.ggml.options import conflicts, in_ggml, plan_scripted_ggml
+from gpuwheel.kinds.ggml.options import conflicts, in_ggml, plan_scripted_ggml, with_ggml
 from gpuwheel.kinds.ggml.probe import probe
 from gpuwheel.kinds.plain import PlainProject
 from gpuwheel.kinds.plugins import require_one_backend
@@ -82,7 +82,7 @@ class ScriptedGgmlProject(PlainProject, DetectedKind):
 
     def plan(self, target: Target, config: Config) -> Target:
         build = plan_scripted_ggml(self.ggml, target, config)
-        return target.model_copy(update={"ggml": build, "defines": build.defines})
+        return with_ggml(target, build)
 
     def probes(self, target: Target) -> Mapping[str, Probe]:
         # With dispatch, the package has to load plugins, so it is held to that.
