@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -134,8 +135,10 @@ def _children(folder: Path, *, by_file: bool) -> Iterator[Path]:
 
 
 def _sizes(path: Path) -> dict[tuple[int, int], int]:
+    # Strings are used, because making a Path takes longer than the system call that uses it.
     is_folder = path.is_dir() and not path.is_symlink()
-    statuses = [file.lstat() for file in (_children(path, by_file=True) if is_folder else [path])]
+    files = [f"{path}/{name}" for name in list_folder(path)] if is_folder else [str(path)]
+    statuses = map(os.lstat, files)
     return {(status.st_dev, status.st_ino): status.st_size for status in statuses}
 
 
