@@ -32,17 +32,25 @@ async def test_another_machine_takes_the_results_and_after_an_edit_the_compiled_
         first, second = (
             cli.build(project, **variables, GPUWHEEL_CACHE_DIR=cold_cache()) for _ in range(2)
         )
+        sent = time.time()
         assert not first.stage("wheel")["cached"]
         assert second.stage("wheel")["steps"][-1]["cached"]
         assert second.stage("repair")["cached"]
         assert second.record["wheels"][0]["sha256"] == first.record["wheels"][0]["sha256"]
+
+        # A machine that has compiled nothing must still pass every entry on.
+        replace_in(project / "setup.py", "import os;", "import os, re;")
+        third = cli.build(project, **variables, GPUWHEEL_CACHE_DIR=cold_cache())
+        assert third.stage("wheel")["steps"][-1]["compiler_cache"] == {"hits": 1, "misses": 0}
+        (entries,) = tmp_path.glob("store/files/bucket/team/*compiled*")
+        assert entries.stat().st_mtime > sent
 
         stored = {file: file.read_bytes() for file in tmp_path.glob("store/files/bucket/team/*")}
         assert not any(SECRET.encode() in content for content in stored.values())
         for file in (file for file in stored if "result" in file.name):
             file.write_bytes(stored[file][:-30])
         before = {file: file.read_bytes() for file in stored}
-        replace_in(project / "setup.py", "import os;", "import os, sys;")
+        replace_in(project / "setup.py", "import os, re;", "import os, sys;")
         variables |= {f"{NAME}_READ_ONLY": "true", "GPUWHEEL_CACHE_DIR": cold_cache()}
         result = cli.run("build", project, **variables)
     assert result.returncode == 0, result.stderr

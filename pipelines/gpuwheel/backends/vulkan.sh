@@ -48,24 +48,18 @@ list_sources() {
 found=
 [ -z "$searches" ] || found=$(list_sources "$@" 2>/dev/null) || exec "$glslc" "$@"
 key=$(printf '%s\0' "$PWD" "$GPUWHEEL_SDK_DIGEST" "$found" "$@" | sha256sum)
-name=shaders/${key%% *}
-slot=$CCACHE_DIR/$name
-
+slot=$CCACHE_DIR/shaders/${key%% *}
+# See cached.sh for GPUWHEEL_KEEP.
+keep() {
+    [ -z "${GPUWHEEL_KEEP:-}" ] || { mkdir -p "$GPUWHEEL_KEEP/shaders" &&
+        cp "$slot.spv" ${depends:+"$slot.d"} "$slot.list" "$GPUWHEEL_KEEP/shaders"; } || true
+}
 # The list has the hashes of the sources and of the results, so another build cannot mix them up.
-restore() {
-    [ -f "$1.list" ] && cp "$1.spv" "$output" && { [ -z "$depends" ] || cp "$1.d" "$depends"; } &&
-        sha256sum --status --strict --check "$1.list"
-}
-# Usage: copy SLOT CACHE. See cached.sh for `received` and GPUWHEEL_KEEP.
-copy() {
-    [ -z "$2" ] || { mkdir -p "$2/shaders" && cp "$1.spv" ${depends:+"$1.d"} "$1.list" "$2/shaders"; } || true
-}
-if restore "$slot" 2>/dev/null; then
-    copy "$slot" "${GPUWHEEL_KEEP:-}"
-    exit
-elif restore "$CCACHE_DIR/received/$name" 2>/dev/null; then
-    copy "$CCACHE_DIR/received/$name" "$CCACHE_DIR"
-    copy "$slot" "${GPUWHEEL_KEEP:-}"
+if [ -f "$slot.list" ] && {
+    cp "$slot.spv" "$output" && { [ -z "$depends" ] || cp "$slot.d" "$depends"; } &&
+        sha256sum --status --strict --check "$slot.list"
+} 2>/dev/null; then
+    keep
     exit
 fi
 
@@ -79,5 +73,5 @@ listed=${depends:-$TMPDIR/shader.$$}
     [ -n "$sources" ] && cp "$output" "$slot.spv" && { [ -z "$depends" ] || cp "$depends" "$slot.d"; } &&
         sha256sum $sources "$output" ${depends:+"$depends"} >"$slot.$$" && mv "$slot.$$" "$slot.list" ||
         rm -f "$slot.$$"
-    copy "$slot" "${GPUWHEEL_KEEP:-}"
+    keep
 } 2>/dev/null || true

@@ -55,11 +55,7 @@ if [ -n "${GPUWHEEL_DEFERRED:-}" ]; then
     defer_object "$@"
 fi
 
-# `received` has the entries that other machines have made. An entry that is to go to another
-# machine is copied to GPUWHEEL_KEEP, even after a hit.
-if [ -d "$CCACHE_DIR/received/objects" ]; then
-    export CCACHE_REMOTE_STORAGE="file:$CCACHE_DIR/received/objects read-only ${CCACHE_REMOTE_STORAGE:-}"
-fi
+# An entry that is to go to another machine is copied to GPUWHEEL_KEEP, even after a hit.
 if [ -n "${GPUWHEEL_KEEP:-}" ]; then
     export CCACHE_REMOTE_STORAGE="${CCACHE_REMOTE_STORAGE:-} file:$GPUWHEEL_KEEP/objects" CCACHE_RESHARE=1
 fi

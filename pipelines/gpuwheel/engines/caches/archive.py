@@ -9,6 +9,7 @@ import hashlib
 import math
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import time
@@ -32,8 +33,6 @@ from gpuwheel.errors import GpuwheelError, UsageError
 T = TypeVar("T")
 CONTENTS = "gpuwheel-cache.json"
 MAX_CONTENTS_BYTES = 512 << 20
-#: The folder below `volumes` in which the compilers look for other machines' entries.
-RECEIVED = "ccache/received"
 #: An imported result that took this long to make is exported again, even if no build on this
 #: machine has used it.
 _COSTLY_SECONDS = 60
@@ -133,13 +132,13 @@ def _export(
 
 
 def export_entries(folder: Path, destination: Path) -> Transfer:
-    """Write an archive of compiler cache entries alone, which an import puts into `RECEIVED`."""
-    written, now = set[str](), time.time()
+    """Write an archive of the entries that a step's compilers have copied to `GPUWHEEL_KEEP`."""
+    written, now, files = set[str](), time.time(), {}
     with _new_archive(destination) as (archive, _):
-        files = {
-            f"{RECEIVED}/{name}": _add_file(archive, folder / name, now, written)
-            for name in sorted(list_folder(folder))
-        }
+        for name in sorted(list_folder(folder)):
+            # ccache copies an entry to objects/ab/REST, and keeps it at a/b/REST in its own folder.
+            own = re.sub(r"^objects/(\w)(\w)/", r"\1/\2/", name)
+            files[f"ccache/{own}"] = _add_file(archive, folder / name, now, written)
         _add_contents(archive, {}, files)
     return Transfer(results=0, files=len(files), size=destination.stat().st_size)
 
@@ -218,9 +217,8 @@ def _candidates(store: Store, imported: float) -> Iterator[_Candidate]:
     for name in list_folder(store.root / "volumes"):
         with suppress(FileNotFoundError):
             # Memoised results are skipped: computing one again is as quick as transferring it.
-            # So are the hidden files of unfinished downloads. A compiler's cache has its own copy
-            # of each received entry that it has used.
-            is_skipped = name.startswith(("memos/", f"{SNAPSHOTS}/.", f"{RECEIVED}/"))
+            # So are the hidden files of unfinished downloads.
+            is_skipped = name.startswith(("memos/", f"{SNAPSHOTS}/."))
             if not ((path := store.root / "volumes" / name).is_symlink() or is_skipped):
                 yield path.stat().st_mtime, name, None
 
@@ -270,7 +268,7 @@ def _copy(source: IO[bytes], destination: IO[bytes]) -> str:
 
 
 def _add_to_store(store: Store, contents: _Contents, folder: Path) -> None:
-    """Add the unpacked files in `folder`. What the store already has intact is left as it is."""
+    """Add the unpacked files in `folder`. Intact results and newer files are left as they are."""
     now = time.time() - 1
     for key, result in contents.results.items():
         if store.recall_intact(key, use=False) is not None:
@@ -282,8 +280,8 @@ def _add_to_store(store: Store, contents: _Contents, folder: Path) -> None:
         os.utime(store.root / "results" / key, (EPOCH, min(result.used, now)))
     for name, cached in contents.files.items():
         path = store.root / "volumes" / name
-        # After an edit, an entry can have its old name and a new content.
-        if name.startswith(f"{RECEIVED}/") or not os.path.lexists(path):
+        # After an edit, a compiler's entry can have its old name and a new content.
+        if not os.path.lexists(path) or path.lstat().st_mtime < min(cached.used, now):
             with temporary_file(path.parent) as (stream, partial):
                 stream.close()
                 shutil.copyfile(folder / cached.sha256, partial).chmod(0o644)
