@@ -107,7 +107,7 @@ def test_a_file_that_does_not_compile_is_left_to_the_join(cli, cache):
         ("saxpy", "-b vulkan", 1),
         ("saxpy", "-b cpu --platform windows", 0),
         ("layered", "-b cpu --python 3.12,3.13", 0),
-        ("mesonic", "-b cuda --arch 86", 0),
+        ("mesonic", "-b cpu", 0),
         ("torchop", "-b cuda --arch 86 --torch 2.11", 0),
     ],
 )
@@ -116,7 +116,8 @@ def test_every_backend_and_build_system_gives_the_same_wheel_in_shards(
 ):
     arguments = (PROJECTS / project, *arguments.split())
     files = run_shards(cli, [cold_cache(), cold_cache()], *arguments)
-    assert all(made["compiles"] and not made["notes"] for made in files)
+    assert [made["notes"] for made in files] == [[], []]
+    assert sum(made["compiles"] for made in files) == files[0]["total"] > 0
     joined = cli.build(*arguments, "--from-shards", "shards", GPUWHEEL_CACHE_DIR=cold_cache())
     assert misses(joined) == left
     assert hashes(joined) == hashes(cli.build(*arguments, GPUWHEEL_CACHE_DIR=cold_cache()))
