@@ -339,3 +339,13 @@ async def test_nvcc_gives_a_file_that_exports_nothing_the_same_names_every_time(
     (first, second), _ = await compiles(files, command, "", backend="cuda")
     assert b"_GLOBAL__N_" in first
     assert first == second
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("code", "answer"), [("", "preprocessed"), (USES_HEADER, "miss")])
+async def test_another_python_compiles_only_the_cuda_that_has_its_headers(compiles, code, answer):
+    headers = {"include/python3.12/value.h": "old.h", "include/python3.13/value.h": "new.h"}
+    files = {"code/main.cu": code} | {path: HEADERS[name] for path, name in headers.items()}
+    command = f"{NVCC} -I/src/include/python3.${{MINOR:-12}}"
+    _, answers = await compiles(files, command, "MINOR=13", backend="cuda")
+    assert answers == ["miss", answer]

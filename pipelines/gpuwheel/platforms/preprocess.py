@@ -35,6 +35,7 @@ _SEEN_ELSEWHERE = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter", "-L", 
 _OUTPUTS = ("-o", "-MF", "-MQ", "-MT", "--dependency-output", "--dependency-target-name")
 _LOADS_CODE = re.compile(r"(-B|-fplugin|-fpass-plugin|-load$|--?specs)")
 _NAMES_NO_INPUT = re.compile(r"-f\w+-(prefix-map|compilation-dir)=|--sysroot|-isysroot|SDKROOT=")
+_PYTHON_HEADERS = re.compile(r"(-I)?/\S*/include/python3\.\d+t?")
 _LARGEST_OPTIONS_FILE = 1 << 20
 
 
@@ -68,8 +69,7 @@ def main(command: Sequence[str]) -> None:
     if os.path.exists(f"{record}.salt"):
         with open(f"{record}.salt", "w") as file:
             file.write(salt)
-    # A device compiler derives the names of a file's symbols from its whole command and path.
-    arguments = [os.getcwd(), *words] if in_sdk else map(_portable, _options(words[1:]))
+    arguments = _device_arguments(words) if in_sdk else map(_portable, _options(words[1:]))
 
     covered = [*_mounts("toolchain", "sdk", "compiler"), *map(os.path.realpath, listed.split("\n"))]
     # A marker for a file that does not exist keeps the result out of direct mode.
@@ -119,6 +119,15 @@ def _options(words: Iterable[str]) -> Iterator[str]:
             next(remaining, None)
         elif not word.startswith(_SEEN_ELSEWHERE):
             yield word
+
+
+def _device_arguments(words: Sequence[str]) -> list[str]:
+    """A device compiler derives the names of a file's symbols from its whole command and path.
+
+    An nvcc that has a seed uses that, so a file which needs no header of Python's serves them all.
+    """
+    is_seeded = words[0].endswith("nvcc") and any(w.startswith("--frandom-seed=") for w in words)
+    return [os.getcwd(), *(w for w in words if not (is_seeded and _PYTHON_HEADERS.fullmatch(w)))]
 
 
 def _named_files(options: Iterable[str], known: Collection[str]) -> tuple[list[str], list[str]]:
