@@ -1,6 +1,6 @@
 """Estimates how long a compile takes, from facts that are the same on every machine.
 
-The figures are seconds on one core. docs/performance.md says how close they come.
+The figures are seconds on one core. docs/performance.md says where they come from.
 """
 
 import re
