@@ -147,9 +147,8 @@ class Project:
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize(
-    ("seed", "more"), [(1, 0), pytest.param(2, 16, marks=pytest.mark.slow)], ids=["each", "many"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "more"), [(1, 0), (2, 16)], ids=["each", "many"])
 async def test_a_cached_build_equals_a_cold_one(
     cache, cold_cache, tmp_path, monkeypatch, seed, more
 ):

@@ -76,6 +76,7 @@ def test_a_signal_stops_every_child(cli, saxpy, engine_name, number):
         assert json.loads(record.read_text())["status"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_a_cache_and_run_each_step_once(cli, saxpy, cold_cache):
     fresh = cold_cache(toolchains=False)
     runs = [

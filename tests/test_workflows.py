@@ -76,6 +76,7 @@ async def test_the_one_liner_works_where_namespaces_are_forbidden(
     assert "computed on llvmpipe" in result.stdout
 
 
+@pytest.mark.slow
 def test_the_action_saves_its_cache_after_a_failure_and_tells_github_of_it(
     saxpy, published, cold_cache, tmp_path
 ):

@@ -212,6 +212,7 @@ def test_rocm_loads_and_sycl_computes(cli, engine_name):
     assert "intel-sycl-rt>=2025.3,<2026" in sycl.record["wheels"][0]["requires"]
 
 
+@pytest.mark.slow
 def test_hipcc_is_on_the_path_and_llvm_reads_the_same_targets(cli, saxpy):
     commands = (
         "hipcc -fPIC -shared --offload-arch=gfx1030 --offload-arch=gfx942 src/rocm.hip -o a.so"

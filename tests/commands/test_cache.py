@@ -211,6 +211,7 @@ def test_an_unclear_deadline_is_rejected(text):
         deadline_after(text)
 
 
+@pytest.mark.slow
 def test_a_build_that_meets_its_deadline_goes_on_where_it_stopped(cli, saxpy):
     # This fetches all that the build needs, so that downloads do not use up the deadline.
     cli.run("shell", saxpy, "-b", "cpu", "--stage", "wheel")

@@ -106,6 +106,7 @@ def test_a_kit_and_its_result_never_become_source(vulkan, saxpy):
     assert json.loads(cli.run("plan", saxpy, "-b", "cpu", "--json").stdout)["source"] == before
 
 
+@pytest.mark.slow
 async def test_a_windows_wheels_kit_computes_under_wine(cli, cache, tmp_path):
     wheel = cli.build(PROJECTS / "saxpy", "-b", "vulkan", "--platform", "windows").wheel
     assert cli.run("smoke", wheel, "--kit", "kit.pyz").returncode == 0

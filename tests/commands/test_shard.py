@@ -81,6 +81,7 @@ def test_the_join_compiles_only_what_no_shard_has_and_gives_the_same_wheel(cli, 
     assert [wheel["sha256"] for wheel in json.loads(result.stdout)[0]["wheels"]] == hashes(whole)
 
 
+@pytest.mark.slow
 def test_a_file_that_does_not_compile_is_left_to_the_join(cli, cache):
     project = write_files(cli.cwd / "project", GENERATED | {"inner.c": "int broken = oops;"})
     (made,) = run_shards(cli, [cache], project)

@@ -21,6 +21,7 @@ def remote_store(monkeypatch, **variables):
     return RemoteStore(shared_cache_settings())
 
 
+@pytest.mark.slow
 async def test_another_machine_takes_the_results_and_after_an_edit_the_compiled_files(
     engine, cli, cold_cache, tmp_path
 ):

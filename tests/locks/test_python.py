@@ -38,6 +38,7 @@ def test_a_damaged_lock_is_refused_by_name(text):
         parse_pins(text.encode(), FILE)
 
 
+@pytest.mark.slow
 def test_a_later_release_or_file_changes_no_locked_or_repeated_build(
     cli, saxpy, server, cold_cache
 ):

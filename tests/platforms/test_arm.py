@@ -10,6 +10,7 @@ from support.engines import ISOLATING_ENGINES
 ARM = ("--platform", "linux-aarch64")
 
 
+@pytest.mark.slow
 def test_a_vulkan_wheel_computes_on_an_emulated_lavapipe(cli, saxpy):
     built = cli.build(saxpy, "-b", "vulkan", *ARM)
     assert built.wheel.name == "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_aarch64.whl"

@@ -27,7 +27,7 @@ def deadline_after(duration: float | str | None) -> float:
     """Return the time on anyio's clock after `duration`: seconds, or text such as `5h30m`."""
     if duration is None:
         return math.inf
-    return anyio.current_time() + seconds_in(duration, "The deadline")
+    return seconds_in(duration, "The deadline") + anyio.current_time()
 
 
 def seconds_in(duration: float | str, subject: str) -> float:
