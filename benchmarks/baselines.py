@@ -16,7 +16,7 @@ def floor(bench: Bench, folder: Path) -> dict[str, float]:
         names = (re.fullmatch(r".*/lib([\w-]+)\.so", name) for name in wheel.namelist())
     targets, source = sorted(match[1] for match in names if match), bench.source(folder)
     defines = {**bench.options, "CMAKE_BUILD_TYPE": "Release", "SKBUILD_PLATLIB_DIR": str(folder)}
-    configure = ["cmake", "-S", source, "-B", folder / "build", *_flags(defines)]
+    configure = ["cmake", "-S", source, "-B", folder / "build", *cmake_flags(defines)]
     commands = (configure, ["cmake", "--build", folder / "build", "--target", *targets])
     return {"cold": sum(timed(command, bench.env, folder / "log") for command in commands)}
 
@@ -50,7 +50,7 @@ def cibuildwheel(bench: Bench, folder: Path) -> dict[str, float]:
     mounted = [bench.tools["toolchain"], bench.tools["sdk"]]
     volumes = " ".join(f"-v {path}:{path}" for path in mounted)
     env = bench.env | {
-        "CMAKE_ARGS": " ".join(_flags(bench.options)),
+        "CMAKE_ARGS": " ".join(cmake_flags(bench.options)),
         "CIBW_BUILD": "cp312-manylinux_x86_64",
         "CIBW_CONTAINER_ENGINE": f"docker; create_args: {volumes}",
         "CIBW_ENVIRONMENT": f"PATH=$PATH:{mounted[0]}/bin:{mounted[1]}/bin",
@@ -73,12 +73,16 @@ def uv_build(bench: Bench, source: Path, folder: Path, options: Mapping[str, str
     """Time a build in an empty folder. The folder's name is fixed, so that ccache can hit."""
     shutil.rmtree(build := folder / "build", ignore_errors=True)
     shutil.rmtree(source / "llama_cpp/lib", ignore_errors=True)
-    env = bench.env | {"CMAKE_ARGS": " ".join(_flags(options)), "SKBUILD_BUILD_DIR": str(build)}
+    env = bench.env | {
+        "CMAKE_ARGS": " ".join(cmake_flags(options)),
+        "SKBUILD_BUILD_DIR": str(build),
+    }
     env |= {"CCACHE_DIR": str(folder / "ccache")}
     python = bench.tools["3.12"] / "bin/python"
     argv = ["uv", "build", "--wheel", "--python", python, "--out-dir", folder, source]
     return timed(argv, env, folder / "log")
 
 
-def _flags(defines: Mapping[str, str]) -> list[str]:
+def cmake_flags(defines: Mapping[str, str]) -> list[str]:
+    """Return the defines as CMake's arguments."""
     return [f"-D{name}={value}" for name, value in defines.items()]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anyio
 
+from benchmarks.baselines import cmake_flags
 from benchmarks.bench import EXAMPLE, REPOSITORY, Bench, timed
 from benchmarks.ours import Run, build, empty_cache
 from gpuwheel import Config, plan
@@ -23,6 +24,7 @@ from gpuwheel.base import machine
 from gpuwheel.engines.local import LocalEngine
 from gpuwheel.engines.values import Environment
 from gpuwheel.locks.solve import solve
+from gpuwheel.programs.timings import ninja_units
 
 TORCH_EXAMPLE = REPOSITORY / "examples/torch-cluster"
 LLAMA = Config.from_options(["cuda"], arch=["86"])
@@ -83,20 +85,16 @@ def _beside_ninja(bench: Bench, folder: Path) -> dict[str, float]:
     defines = target.ggml.deps["cuda"] | {"CMAKE_BUILD_TYPE": "Release"}
     env, tree, log = bench.env | {"CUDAHOSTCXX": bench.env["CXX"]}, folder / "bare", folder / "log"
     source = bench.work / "source/vendor/llama.cpp"
-    timed(
-        ["cmake", "-S", source, "-B", tree, *map("-D{0[0]}={0[1]}".format, defines.items())],
-        env,
-        log,
-    )
+    timed(["cmake", "-S", source, "-B", tree, *cmake_flags(defines)], env, log)
     listed = subprocess.check_output(
         ["ninja", "-C", tree, "-t", "targets", "all"], env=env, text=True
     )
     sample = sorted(re.findall(r"(?m)^(\S+\.cu\.o):", listed))[::_SAMPLE]
     timed(["ninja", "-C", tree, f"-j{machine.jobs()}", *sample], env, log)
-    rows = (line.split("\t") for line in (tree / ".ninja_log").read_text().splitlines()[1:])
+    bare = {name: began - ended for name, began, ended in ninja_units([tree])}
     return {
         "sample": round(sum(ours[Path(name).name] for name in sample), 2),
-        "sample, ninja": sum(int(row[1]) - int(row[0]) for row in rows if row[3] in sample) / 1000,
+        "sample, ninja": round(sum(bare[name] for name in sample), 2),
     }
 
 

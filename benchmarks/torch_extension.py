@@ -43,8 +43,7 @@ async def _disk(cache: Path) -> int:
     engine = LocalEngine(machine.cache_folder())
     paths = [cache, *map(engine.folder_of, target.environments.values())]
     usage = subprocess.check_output(["du", "--summarize", "--total", "-B1", *paths], text=True)
-    packages = {package for own in target.environments.values() for package in own.packages}
-    return int(usage.split()[-2]) + sum(package.size for package in packages)
+    return int(usage.split()[-2]) + sum(package.size for package in target.locked_packages)
 
 
 def _pip(bench: Bench, source: Path, folder: Path) -> dict[str, float]:

@@ -157,8 +157,7 @@ def test_every_action_that_we_run_is_pinned_to_one_commit():
 
 def test_the_manuals_workflows_fetch_the_tags():
     workflows = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", MANUAL, re.S))
-    jobs = [job for file in workflows for job in file["jobs"].values()]
-    steps = [step for job in jobs for step in job.get("steps", ())]
+    steps = [step for file in workflows for job in file["jobs"].values() for step in job["steps"]]
     checkouts = [step for step in steps if "actions/checkout" in step.get("uses", "")]
     assert {step["with"].get("fetch-depth") for step in checkouts} == {0}
 

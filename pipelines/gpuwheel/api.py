@@ -29,8 +29,6 @@ from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import BuildRecord
 from gpuwheel.model.shard import Shard, ShardFile
-from gpuwheel.planning.estimate import estimate
-from gpuwheel.planning.shards import require_count, with_shards
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.deadline import deadline_after, seconds_in
 from gpuwheel.runner.record_files import add_results, passed_listing, read_record, require_writable
@@ -62,6 +60,9 @@ async def plan(
 
     Its estimates are for `shards` machines, or for as many as end it `within` a time such as `30m`.
     """
+    from gpuwheel.planning.estimate import estimate  # A build never needs these.
+    from gpuwheel.planning.shards import require_count, with_shards
+
     require_count(shards, seconds := None if within is None else seconds_in(within, "The time"))
     settings = find_settings(source, config_file, Path.cwd())
     async with open_context(engine, reporter) as context:

@@ -40,12 +40,12 @@ GENERATED = {
 }
 
 
-def run_shards(cli, caches, *arguments, output="shards"):
+def run_shards(cli, caches, *arguments):
     files = []
     for number, cache in enumerate(caches, 1):
         shard = f"--shard={number}/{len(caches)}"
         result = cli.run(
-            "build", *arguments, shard, "-o", output, "--json", GPUWHEEL_CACHE_DIR=cache
+            "build", *arguments, shard, "-o", "shards", "--json", GPUWHEEL_CACHE_DIR=cache
         )
         assert result.returncode == 0, result.stderr
         files += json.loads(result.stdout)

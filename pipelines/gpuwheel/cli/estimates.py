@@ -23,8 +23,7 @@ def time_text(estimate: Estimate) -> str:
 def warn_of_late_builds(plan: Plan, within: float, console: Console) -> None:
     """Say which builds no number of shards brings within the time."""
     for key, targets in plan.builds.items():
-        pairs = zip(plan.targets, plan.estimates, strict=True)
-        seconds = sum(own.seconds_in(own.shards) for target, own in pairs if target.key == key)
+        seconds = sum(own.seconds_in(own.shards) for own in plan.estimates_of(key))
         if seconds > within:
             text = f"{plan.label(targets[-1])} will take about {_minutes(seconds)} at best."
             console.print(text, style="yellow", soft_wrap=True)

@@ -181,9 +181,7 @@ def _forecast(stage: Forecast) -> str:
 
 
 def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
-    packages = {
-        package for environment in target.environments.values() for package in environment.packages
-    }
+    packages = target.locked_packages
     version = f"VERSION+{target.local_version}" if target.local_version else "VERSION"
     prefix = f"{target.distribution} " if target.suffix else ""
     yield "wheel", f"{prefix}{version}, {target.tag}"

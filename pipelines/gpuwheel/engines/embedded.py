@@ -106,7 +106,7 @@ class EmbeddedEngine(StoredTrees, ABC):
 
         if (manifest := recall()) is None:
             async with exclusive(self.store.root / "locks" / key, monitor):
-                if recall() is None and is_portable(step) and self._shared:
+                if is_portable(step) and self._shared and recall() is None:
                     await self._shared.fetch_result(key)
                 if (manifest := recall()) is None:
                     if step.parallel and self._cores.locked():

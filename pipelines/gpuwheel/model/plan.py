@@ -118,6 +118,11 @@ class Plan(Frozen):
                 return part
         return Part(**{name: value for name, value in self if name in Part.model_fields})
 
+    def estimates_of(self, key: BuildKey) -> list[Estimate]:
+        """Return the estimates of one key's targets, which all have the same number of shards."""
+        pairs = zip(self.targets, self.estimates, strict=True)
+        return [estimate for target, estimate in pairs if target.key == key]
+
     @property
     def builds(self) -> dict[BuildKey, list[Target]]:
         """The targets of each key, in the order to build them."""

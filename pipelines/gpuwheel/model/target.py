@@ -8,7 +8,7 @@ from pydantic import Field
 from gpuwheel.backends.base import Policy, Runtime
 from gpuwheel.base.immutable import Frozen
 from gpuwheel.config.build_key import BuildKey
-from gpuwheel.engines.values import Environment, File
+from gpuwheel.engines.values import Environment, File, Package
 from gpuwheel.locks.torch import Torch
 from gpuwheel.model.ggml import GgmlBuild
 
@@ -98,6 +98,11 @@ class Target(Frozen):
     def kits(self) -> tuple[Toolkit, ...]:
         """The target's toolkits. A record that lists none has one with nothing to choose."""
         return self.toolkits or (Toolkit(backend=self.backend),)
+
+    @property
+    def locked_packages(self) -> set[Package]:
+        """The packages of all its environments, each once."""
+        return {package for own in self.environments.values() for package in own.packages}
 
     @property
     def cpu_level(self) -> str | None:

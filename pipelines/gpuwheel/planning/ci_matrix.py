@@ -18,7 +18,7 @@ def matrix(plan: Plan) -> dict[str, list[dict[str, str]]]:
 
 def shard_matrix(plan: Plan) -> dict[str, list[dict[str, str]]]:
     """Return a matrix with an entry for each shard. A build on one machine has none."""
-    counts = {own.key: its.shards for own, its in zip(plan.targets, plan.estimates, strict=True)}
+    counts = {key: plan.estimates_of(key)[0].shards for key in plan.builds}
     entries = [
         _entry(key, targets) | {"shard": str(Shard(number, counts[key]))}
         for key, targets in plan.builds.items()

@@ -22,7 +22,7 @@ _CONFIGURE, _EACH_PYTHON = 20, 15
 #: How often ggml compiles its CPU code for dispatch, and on average each of its shaders.
 _CPU_VARIANTS, _SHADER_VARIANTS = 11, 12
 _SHADERS = (".comp",)
-_SUFFIXES = (".c", *costs.CXX_SUFFIXES, *costs.DEVICE_SUFFIXES, *_SHADERS)
+_SUFFIXES = (*costs.SOURCE_SUFFIXES, *_SHADERS)
 #: Folders that a wheel's build seldom compiles, and ggml's code for other processors.
 _NOT_BUILT = re.compile(
     r"(?i)(^|/)(tests?|examples?|docs?|benchmarks?|samples?|tools|pocs|app|bindings"
@@ -40,9 +40,9 @@ async def estimate(engine: Engine, part: Part, target: Target) -> Estimate:
     built = [path for path in paths if path.endswith(_SUFFIXES) and not _NOT_BUILT.search(path)]
     found = await engine.search(tree, costs.STATEMENT)
     compiles = list(_compiles({path: len(found.get(path, ())) for path in built}, target))
-    packages = {package for own in target.environments.values() for package in own.packages}
+    download = sum(package.size for package in target.locked_packages)
     return Estimate(
-        setup=round(sum(package.size for package in packages) / _BYTES_A_SECOND + _CONFIGURE),
+        setup=round(download / _BYTES_A_SECOND + _CONFIGURE),
         compiling=round(sum(compiles) / _CORES),
         longest=round(max(compiles, default=0)),
         finishing=_EACH_PYTHON * len(target.pythons),

@@ -1,12 +1,11 @@
 """Decides into how many shards each of a plan's builds is split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from gpuwheel.config.build_key import BuildKey
 from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Estimate, Plan
 from gpuwheel.model.shard import MAX_SHARDS
-from gpuwheel.model.target import Target
 from gpuwheel.platforms import find_platform
 from gpuwheel.platforms.linux_root import OnLinuxRoot
 
@@ -31,17 +30,11 @@ def with_shards(plan: Plan, shards: int | None, within: float | None) -> Plan:
     """
     counts = {}
     for key in plan.builds:
-        own = [mine for target, mine in _pairs(plan) if target.key == key]
-        chosen = _fewest(own, within) if within is not None else shards or 1
+        chosen = _fewest(plan.estimates_of(key), within) if within is not None else shards or 1
         counts[key] = chosen if can_shard(key) else 1
-    estimates = [
-        own.model_copy(update={"shards": counts[target.key]}) for target, own in _pairs(plan)
-    ]
+    pairs = zip(plan.targets, plan.estimates, strict=True)
+    estimates = (own.model_copy(update={"shards": counts[target.key]}) for target, own in pairs)
     return plan.model_copy(update={"estimates": tuple(estimates)})
-
-
-def _pairs(plan: Plan) -> Iterator[tuple[Target, Estimate]]:
-    return zip(plan.targets, plan.estimates, strict=True)
 
 
 def _fewest(estimates: Sequence[Estimate], within: float) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 #: A file's size is counted in the lines that match this, which leaves out comments and tables.
 STATEMENT = r";\r?$"
 DEVICE_SUFFIXES = (".cu", ".hip")
-CXX_SUFFIXES = (".cpp", ".cc", ".cxx")
+SOURCE_SUFFIXES = (".c", ".cpp", ".cc", ".cxx", *DEVICE_SUFFIXES)
 SHADER_SECONDS = 0.15
 #: Each language's seconds for an empty file with the usual headers, and for each statement.
 _C, _CXX, _DEVICE = (0.1, 0.0012), (1.5, 0.005), (2.0, 0.012)
@@ -39,8 +39,8 @@ def seconds_of_file(path: str, statements: int, architectures: int, *, torch: bo
 
 def seconds_of_command(argv: Sequence[str], folder: Path) -> float:
     """Estimate a compiler's command that runs in `folder`."""
-    suffixes = (".c", *CXX_SUFFIXES, *DEVICE_SUFFIXES)
-    if not (path := next((word for word in reversed(argv) if word.endswith(suffixes)), None)):
+    sources = (word for word in reversed(argv) if word.endswith(SOURCE_SUFFIXES))
+    if not (path := next(sources, None)):
         return SHADER_SECONDS if argv[0].endswith("glslc") else _CXX[0]
     text = (folder / path).read_bytes() if (folder / path).is_file() else b""
     is_for_device = path.endswith(DEVICE_SUFFIXES) or "-fsycl" in argv
