@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import anyio
 import cyclopts
 
-from benchmarks import baselines, inference, ours, shards, torch_extension
+from benchmarks import baselines, idle, inference, ours, shards, torch_extension
 from benchmarks.bench import EXAMPLE, Figures, describe_machine, set_up
 from benchmarks.report import chart, table
 from gpuwheel import Config
@@ -24,6 +24,7 @@ Part = Literal[
     "torch",
     "shards",
     "torch-shards",
+    "idle",
 ]
 _PARTS = {
     "gpuwheel": ours.measure,
@@ -36,12 +37,14 @@ _PARTS = {
     "torch": torch_extension.measure,
     "shards": shards.llama,
     "torch-shards": shards.torch,
+    "idle": idle.measure,
 }
 #: The example and the options of each part that does not build llama-cpp-python for Vulkan.
 _SUBJECTS = {
     "torch": (torch_extension.EXAMPLE, torch_extension.CONFIG),
     "shards": (EXAMPLE, shards.LLAMA),
-    "torch-shards": (shards.TORCH_EXAMPLE, shards.TORCH),
+    "torch-shards": (shards.TORCH_SOURCE, shards.TORCH),
+    "idle": (idle.PROJECT, idle.CONFIG),
 }
 
 

@@ -65,7 +65,7 @@ class Bench:
         }
 
 
-async def set_up(work: Path, example: Path, config: Config) -> Bench:
+async def set_up(work: Path, example: Path | str, config: Config) -> Bench:
     """Fetch an example's source and install its toolchains. No figure includes this time."""
     build_plan = await plan(str(example), config)
     (target,), cache = build_plan.targets, machine.cache_folder()

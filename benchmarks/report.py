@@ -69,6 +69,19 @@ def _rows(figures: Figures) -> Iterator[tuple[str, str, str]]:
     yield f"{_CASES['cold']}, through repair", own("cold"), beside("cold", *_CONTENDERS[1:])
     yield f"{_CASES['five']}, through smoke", own("five"), beside("five", "ccache", "plain")
     yield "Nothing changed", own("nothing", "{:.2f}s".format), ""
+    find, libraries = (
+        own(key, "{:.2f}s".format, "idle") for key in ("many files, find", "libraries")
+    )
+    yield (
+        "Nothing changed, 100,000 files",
+        own("many files", "{:.2f}s".format, "idle"),
+        f"`find` {find}",
+    )
+    yield (
+        f"`cache info` on {own('cache, bytes', in_bytes, 'idle')}",
+        own("cache info", "{:.2f}s".format, "idle"),
+        f"importing gpuwheel's libraries {libraries}",
+    )
     for kind in ("python", "c++"):
         yield f"{_CASES[kind]}, through smoke", own(kind), beside(kind, "ccache")
     yield "A second backend", own("second backend", "{} objects compiled".format), ""

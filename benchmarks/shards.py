@@ -17,7 +17,7 @@ from pathlib import Path
 import anyio
 
 from benchmarks.baselines import cmake_flags
-from benchmarks.bench import EXAMPLE, REPOSITORY, Bench, timed
+from benchmarks.bench import EXAMPLE, Bench, timed
 from benchmarks.ours import Run, build, empty_cache
 from gpuwheel import Config, plan
 from gpuwheel.base import machine
@@ -26,9 +26,9 @@ from gpuwheel.engines.values import Environment
 from gpuwheel.locks.solve import solve
 from gpuwheel.programs.timings import ninja_units
 
-TORCH_EXAMPLE = REPOSITORY / "examples/torch-cluster"
+TORCH_SOURCE = "torch-spline-conv==1.2.2"
 LLAMA = Config.from_options(["cuda"], arch=["86"])
-TORCH = Config.from_options(torch=["2.11"])
+TORCH = Config.from_options(["cuda"], arch=["86"], torch=["2.11"])
 #: Bare ninja compiles one in this many of ggml's CUDA files.
 _SAMPLE = 10
 
@@ -47,8 +47,8 @@ def llama(bench: Bench, folder: Path) -> dict[str, float]:
 
 
 def torch(bench: Bench, folder: Path) -> dict[str, float]:
-    """Measure torch-cluster in four shards."""
-    return _in_shards(folder, (TORCH_EXAMPLE, "--torch", "2.11"), 4)
+    """Measure torch-spline-conv in four shards."""
+    return _in_shards(folder, (TORCH_SOURCE, "-b", "cuda", "--arch", "86", "--torch", "2.11"), 4)
 
 
 def _in_shards(folder: Path, arguments: Sequence[object], count: int) -> dict[str, float]:

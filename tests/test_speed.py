@@ -4,6 +4,8 @@ import io
 import json
 import os
 import re
+import shutil
+import subprocess
 import sys
 import zipfile
 import zlib
@@ -17,6 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwheel.engines import stat_cache
+from gpuwheel.engines.caches import sizes, usage
 from gpuwheel.engines.store import Store, entry_of
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.programs import memos
@@ -83,6 +86,50 @@ def test_a_file_that_has_not_changed_is_not_read_again(tmp_path, monkeypatch):
     assert read == ["a", "b", "b"]
     assert second["a"] == first["a"]
     assert second["b"].size == 2
+
+
+@pytest.mark.parametrize("pruned", [True, False])
+def test_the_lost_copy_of_an_unchanged_file_is_made_again(tmp_path, monkeypatch, pruned):
+    store = Store(tmp_path / "cache")
+    monkeypatch.setattr(stat_cache, "_SETTLED", 0)
+    write_files(tmp_path, {"a": "1", "b": "2"})
+    files = stat_cache.add_folder(store, tmp_path, "ab")
+    for entry in files.values():
+        store.blob(entry).unlink()
+    if pruned:
+        store.note_pruning()
+    for name in "ab":  # Reading a part of the folder must not vouch for the rest.
+        stat_cache.add_folder(store, tmp_path, name, mend=not pruned)
+        assert store.has(files[name])
+
+
+def test_a_toolchain_is_measured_once_until_it_is_installed_again(tmp_path, monkeypatch):
+    store = Store(tmp_path)
+    files = {"environments/a/conda-meta/inventory": "", "packages/b/file": "12345"}
+    write_files(store.root, files)
+    (store.root / "environments/a/same").hardlink_to(store.root / "packages/b/file")
+    first = usage.measure(store)
+    assert first.total == sum(store.root.joinpath(name).stat().st_size for name in files)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            sizes,
+            "_below",
+            lambda folder: pytest.fail(folder) if "/environments/" in folder else (),
+        )
+        assert usage.measure(store) == first
+    (memo,) = (store.root / sizes.REMEMBERED).iterdir()
+    memo.write_bytes(memo.read_bytes()[:-24])
+    assert usage.measure(store) == first
+    shutil.rmtree(store.root / "environments/a")
+    write_files(store.root, files | {"environments/a/more": "1"})
+    assert usage.measure(store).total > first.total
+
+
+def test_a_command_imports_only_its_own_code():
+    code = "import sys, gpuwheel.cli.app, gpuwheel.cli.caches; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "gpuwheel.commands.cache" in imported
+    assert {"gpuwheel.api", "gpuwheel.config.schema"}.isdisjoint(imported)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The verbs, as functions. The CLI is a thin layer over these."""
 
 import functools
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,6 @@ from anyio.to_thread import run_sync
 from gpuwheel.base import machine, network
 from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.commands.build import build_plan
-from gpuwheel.commands.dry_run import with_forecasts
 from gpuwheel.commands.plan import plan_targets
 from gpuwheel.commands.reproduce import Reproduction, plan_again, repeat
 from gpuwheel.commands.shard_files import find_shard_files, take_shards
@@ -20,18 +19,19 @@ from gpuwheel.commands.smoke import SmokeRun, smoke_prebuilt
 from gpuwheel.commands.step_names import stage_named
 from gpuwheel.config.discovery import find_settings
 from gpuwheel.config.schema import Config
-from gpuwheel.engines import open_engine
+from gpuwheel.engines import hosts_of, open_engine
 from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.damage import LOG
 from gpuwheel.engines.protocol import SILENT
-from gpuwheel.engines.store import Store
+from gpuwheel.engines.store import Store, require_writable
 from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import BuildRecord
 from gpuwheel.model.shard import Shard, ShardFile
+from gpuwheel.planning.shards import require_count, with_shards
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.deadline import deadline_after, seconds_in
-from gpuwheel.runner.record_files import add_results, passed_listing, read_record, require_writable
+from gpuwheel.runner.record_files import add_results, passed_listing, read_record
 from gpuwheel.runner.reporter import Reporter
 from gpuwheel.runner.trace import Tracer
 from gpuwheel.sources import open_source
@@ -60,8 +60,8 @@ async def plan(
 
     Its estimates are for `shards` machines, or for as many as end it `within` a time such as `30m`.
     """
-    from gpuwheel.planning.estimate import estimate  # A build never needs these.
-    from gpuwheel.planning.shards import require_count, with_shards
+    from gpuwheel.commands.dry_run import with_forecasts  # A build never needs these.
+    from gpuwheel.planning.estimate import estimate
 
     require_count(shards, seconds := None if within is None else seconds_in(within, "The time"))
     settings = find_settings(source, config_file, Path.cwd())
@@ -84,6 +84,8 @@ async def build(
     trace: Path | None = None,
     packages: Sequence[str] = (),
     from_shards: Path | None = None,
+    shards: int | None = None,
+    engine_hosts: Sequence[str] = (),
 ) -> list[BuildRecord]:
     """Build and test a source's wheels, and return one record for each target.
 
@@ -92,12 +94,23 @@ async def build(
     which is seconds or a text such as `5h30m`. The file `trace` gets a timeline for Perfetto.
     `packages` names those of the config's packages to build, with the earlier ones that they need.
     `from_shards` is a folder with the files of `build_shard`, whose compiles are then not repeated.
+    With `shards`, the build runs that many itself. `engine_hosts` are the addresses of Dagger
+    engines, which run them at once, by default one each. The first of them joins the shards.
     """
-    end, shards = deadline_after(deadline), find_shard_files(from_shards) if from_shards else []
-    planned = _planned(source, options, config_file, engine, output, reporter, end, trace, packages)
-    async with planned as (context, made):
+    require_count(shards, None)
+    hosts = hosts_of(engine, engine_hosts)
+    first, others = next(iter(hosts), None), hosts[1:]
+    count = shards or (len(hosts) if others else 0)
+    end, files = deadline_after(deadline), find_shard_files(from_shards) if from_shards else []
+    plan_on = _planner(source, options, config_file, output, end, packages)
+    async with _planned(plan_on, engine, first, output, reporter, trace) as (context, made):
         if from_shards:
-            await take_shards(context, shards)
+            await take_shards(context, files)
+        if count:
+            from gpuwheel.commands.spread import compile_in_shards  # Most builds never need it.
+
+            helpers = [open_engine(engine, context.cache, host) for host in others]
+            await compile_in_shards(context, made, count, helpers, plan_on, end)
         return await build_plan(context, made, output, end)
 
 
@@ -121,22 +134,39 @@ async def build_shard(
     from gpuwheel.commands.shard import build_shard  # Most builds never need it.
 
     end, own = deadline_after(deadline), Shard.parse(shard)
-    planned = _planned(source, options, config_file, engine, output, reporter, end, trace, packages)
-    async with planned as (context, made):
+    plan_on = _planner(source, options, config_file, output, end, packages)
+    async with _planned(plan_on, engine, None, output, reporter, trace) as (context, made):
         return await build_shard(context, made, own, output, end)
+
+
+def _planner(
+    source: str | None,
+    options: Config | None,
+    config_file: Path | None,
+    output: Path,
+    deadline: float,
+    packages: Sequence[str],
+) -> Callable[[Context], Awaitable[Plan]]:
+    """Return the function that plans the targets which an engine can build."""
+    return functools.partial(
+        plan_targets,
+        settings=find_settings(source, config_file, Path.cwd()),
+        options=options or Config(),
+        output=output,
+        packages=packages,
+        deadline=deadline,
+        buildable_only=True,
+    )
 
 
 @asynccontextmanager
 async def _planned(
-    source: str | None,
-    options: Config | None,
-    config_file: Path | None,
+    plan_on: Callable[[Context], Awaitable[Plan]],
     engine: str,
+    host: str | None,
     output: Path,
     reporter: Reporter | None,
-    deadline: float,
     trace: Path | None,
-    packages: Sequence[str],
 ) -> AsyncIterator[tuple[Context, Plan]]:
     """Plan a build, see that its results can be written, and write its trace at the end."""
     if trace:
@@ -144,17 +174,8 @@ async def _planned(
             raise UsageError(f"The trace {trace} is a folder.", "Name a file, such as trace.json.")
         require_writable(trace.parent, "trace's folder", "Choose another file with --trace.")
         reporter = Tracer(reporter or Reporter())
-    settings = find_settings(source, config_file, Path.cwd())
-    async with open_context(engine, reporter) as context:
-        made = await plan_targets(
-            context,
-            settings,
-            options or Config(),
-            output,
-            packages=packages,
-            deadline=deadline,
-            buildable_only=True,
-        )
+    async with open_context(engine, reporter, host) as context:
+        made = await plan_on(context)
         require_writable(output, "output folder", "Choose another with --output.")
         try:
             yield context, made
@@ -388,13 +409,15 @@ async def init(
 
 
 @asynccontextmanager
-async def open_context(engine: str, reporter: Reporter | None = None) -> AsyncIterator[Context]:
+async def open_context(
+    engine: str, reporter: Reporter | None = None, host: str | None = None
+) -> AsyncIterator[Context]:
     """Open an engine on the user's cache, which cannot be pruned until the block ends."""
     # These reject a bad variable before any download.
     machine.chosen_jobs()
     network.remote_cache()
     shared = shared_cache_settings()
-    async with open_engine(engine, cache := machine.cache_folder()) as opened:
+    async with open_engine(engine, cache := machine.cache_folder(), host) as opened:
         if shared and not opened.step_cache():
             LOG.warning("the %s engine does not use the shared cache", opened.name)
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")

@@ -47,6 +47,13 @@ class EngineError(GpuwheelError):
     """The engine cannot work on this machine."""
 
 
+class SignalError(Exception):
+    """A signal has ended a command's work."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
 def no_images(image: str) -> UsageError:
     """Return the error for an engine that is asked to use an OCI image, and cannot."""
     return UsageError(

@@ -1,15 +1,20 @@
 """A build that is spread over machines. Each machine here is a cache of its own."""
 
 import json
+import os
 import shutil
+import socket
+import uuid
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuwheel.engines import hosts_of
 from gpuwheel.errors import UsageError
 from gpuwheel.model.shard import MAX_SHARDS, Shard
 from support.cli import PROJECTS, replace_in, write_files
+from support.engines import SECOND_ENGINE, VARIABLES
 
 GENERATED = {
     "pyproject.toml": """
@@ -124,6 +129,45 @@ def test_every_backend_and_build_system_gives_the_same_wheel_in_shards(
     assert hashes(joined) == hashes(cli.build(*arguments, GPUWHEEL_CACHE_DIR=cold_cache()))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["local", "host"])
+def test_a_build_runs_its_own_shards(cli, cold_cache, engine):
+    arguments = (write_files(cli.cwd / "project", GENERATED), "--engine", engine)
+    joined = cli.build(*arguments, "--shards", "2", GPUWHEEL_CACHE_DIR=(own := cold_cache()))
+    assert misses(joined) == 0
+    assert [path.suffix for path in sorted((cli.cwd / "dist").iterdir())] == [".whl", ".json"]
+    for name in ("results", "volumes"):
+        shutil.rmtree(own / "v1" / name)
+    assert hashes(joined) == hashes(cli.build(*arguments, GPUWHEEL_CACHE_DIR=own))
+
+
+@pytest.mark.dagger
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not SECOND_ENGINE, reason="GPUWHEEL_TEST_SECOND_ENGINE names no engine")
+def test_several_dagger_engines_share_a_build_and_one_that_is_down_is_passed_over(cli):
+    # No engine has compiled these files before.
+    mark = f'\nstatic const char *mark = "{uuid.uuid4()}";'
+    files = {name: text + mark * name.endswith(".c") for name, text in GENERATED.items()}
+    project = write_files(cli.cwd / "project", files)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        down = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        hosts = f"{os.environ[VARIABLES[1]]}, {down}, {SECOND_ENGINE}"
+        result = cli.run("build", project, "--engine=dagger", "--engine-host", hosts, "--json")
+    assert result.returncode == 0, result.stderr
+    assert f"No Dagger engine answers at {down}. The other engines take" in result.stderr
+    assert "has failed" not in result.stderr
+    assert "cpu wheel:" in result.stderr
+    assert "5 of 5 compiles from the cache" in result.stderr.partition("cpu wheel:")[2]
+    (wheel,) = json.loads(result.stdout)[0]["wheels"]
+    assert [wheel["sha256"]] == hashes(cli.build(project))
+
+
+def test_engine_hosts_are_read_as_people_type_them():
+    given = [" TCP://a:1, tcp://b:2;", "tcp://a:1\r\nunix:///run/Engine.sock"]
+    assert hosts_of("Dagger", given) == ["tcp://a:1", "tcp://b:2", "unix:///run/Engine.sock"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -131,6 +175,10 @@ def test_every_backend_and_build_system_gives_the_same_wheel_in_shards(
         (["--shard", ""], "names no shard"),
         (["--from-shards", "absent"], "is no folder"),
         (["--shard", "1/2", "--from-shards", "."], "Give one of them"),
+        (["--shard", "1/2", "--shards", "2"], "Give one of them"),
+        (["--shards", "0"], "Give 1 to 256"),
+        (["--engine-host", "tcp://127.0.0.1:1"], "Add --engine dagger"),
+        (["--engine", "dagger", "--engine-host", "server:1234"], "tcp://HOST:PORT"),
     ],
 )
 def test_bad_options_are_refused_before_the_source_is_fetched(cli, arguments, cause):

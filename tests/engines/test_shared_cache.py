@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from gpuwheel.base.network import with_variables
 from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.engines.caches.remote import RemoteStore
 from gpuwheel.errors import UsageError
@@ -124,6 +125,12 @@ def test_bad_settings_are_refused_without_their_secret(
         remote_store(monkeypatch, **variables)
     assert cause in f"{raised.value.message} {raised.value.hint}"
     assert "pw" not in raised.value.message
+
+
+@pytest.mark.parametrize("name", ["GPUWHEEL_REMOTE_CACHE_LOGIN", f"{NAME}_OF_MINE"])
+def test_an_index_may_use_any_other_variable(monkeypatch, name):
+    monkeypatch.setenv(name, "word")
+    assert with_variables([f"https://me:${{{name}}}@index.invalid"]) == {name: "word"}
 
 
 def test_a_config_cannot_send_the_token_to_an_index(cli, saxpy):

@@ -11,6 +11,7 @@ VARIABLES = ("DAGGER_SESSION_PORT", "_EXPERIMENTAL_DAGGER_RUNNER_HOST")
 NO_ENGINE = f"NO DAGGER ENGINE: set {VARIABLES[1]}, or run the tests under `dagger run`"
 HAS_ENGINE = any(map(os.environ.get, VARIABLES))
 DAGGER = os.environ.get("_EXPERIMENTAL_DAGGER_CLI_BIN") or shutil.which("dagger")
+SECOND_ENGINE = os.environ.get("GPUWHEEL_TEST_SECOND_ENGINE")
 IMAGE = os.environ.get("GPUWHEEL_TEST_IMAGE")
 
 #: Parameters for a test of every engine.

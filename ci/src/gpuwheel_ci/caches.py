@@ -6,7 +6,7 @@ from typing import Annotated
 import dagger
 from dagger import Doc, function
 
-from gpuwheel.cli.summary import print_transfer, print_usage
+from gpuwheel.cli.caches import print_transfer, print_usage
 from gpuwheel.commands.cache import EXPORT_SIZE, PRUNED_SIZE, bytes_in
 from gpuwheel.engines.dagger.admin import DaggerAdmin
 from gpuwheel_ci.context import open_engine, plain_errors

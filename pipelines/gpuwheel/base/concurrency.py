@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 T = TypeVar("T")
 
@@ -31,18 +32,22 @@ async def gather(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 @asynccontextmanager
-async def while_running(work: Callable[[], Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
-    """Run `work` in the background until the block ends.
-
-    An error in either one is raised as it is, not inside an ExceptionGroup.
-    """
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """Open a task group that raises its first error as it is, not inside an ExceptionGroup."""
     try:
         async with anyio.create_task_group() as group:
-            group.start_soon(work)
-            yield
-            group.cancel_scope.cancel()
+            yield group
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+@asynccontextmanager
+async def while_running(work: Callable[[], Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
+    """Run `work` in the background until the block ends, or until either one fails."""
+    async with task_group() as group:
+        group.start_soon(work)
+        yield
+        group.cancel_scope.cancel()
 
 
 class Once(Generic[T]):

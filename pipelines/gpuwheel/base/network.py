@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
+from gpuwheel.base import shared_cache
 from gpuwheel.base.credentials import SECRET_VARIABLE
 from gpuwheel.base.credentials import redact as redact
-from gpuwheel.base.shared_cache import VARIABLE as SHARED_CACHE
 from gpuwheel.errors import UsageError
 
 NETWORK_HINT = (
@@ -70,7 +70,7 @@ def index_url() -> str | None:
 def with_variables(urls: Iterable[str]) -> dict[str, str]:
     """Return the value of each `${GPUWHEEL_*}` variable that these URLs use for a login."""
     names = [name for url in urls for name in SECRET_VARIABLE.findall(url)]
-    for name in (name for name in names if name.startswith((SHARED_CACHE, REMOTE_CACHE_VARIABLE))):
+    for name in (name for name in names if name in shared_cache.VARIABLES):
         raise UsageError(
             f"extra-index uses the variable {name}, which is for the cache's server alone.",
             "Give the index a variable of its own.",

@@ -10,6 +10,7 @@ from gpuwheel.errors import UsageError
 
 VARIABLE = "GPUWHEEL_SHARED_CACHE"
 TOKEN_VARIABLE, READ_ONLY_VARIABLE = f"{VARIABLE}_TOKEN", f"{VARIABLE}_READ_ONLY"
+VARIABLES = (VARIABLE, TOKEN_VARIABLE, READ_ONLY_VARIABLE)
 _ADDRESS = re.compile(r"(?i)(s3|https?)://(?:([^/\s]*)@)?([\w.:\[\]-]+(?:/[^?#]*)?)")
 _SWITCH = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
@@ -27,9 +28,7 @@ class SharedCacheSettings:
 
 def shared_cache_settings() -> SharedCacheSettings | None:
     """Return what the variables say, or reject them without quoting a secret."""
-    address, token, switch = (
-        os.environ.get(name, "").strip() for name in (VARIABLE, TOKEN_VARIABLE, READ_ONLY_VARIABLE)
-    )
+    address, token, switch = (os.environ.get(name, "").strip() for name in VARIABLES)
     if not address:
         return None
     if not (match := _ADDRESS.fullmatch(address)):

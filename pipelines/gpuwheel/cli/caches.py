@@ -4,14 +4,22 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
+from rich.console import Console
 
 from gpuwheel.base import machine
-from gpuwheel.cli.running import out, print_json, run
-from gpuwheel.cli.summary import print_transfer, print_usage
-from gpuwheel.commands import cache
+from gpuwheel.base.formatting import size
+from gpuwheel.cli.running import out, print_json, run, run_unseen
+from gpuwheel.commands.cache import (
+    EXPORT_SIZE,
+    PRUNED_SIZE,
+    cache_info,
+    export_cache,
+    import_cache,
+    prune_cache,
+)
 from gpuwheel.engines.values import Transfer, Usage
 
-app = App(name="cache", help="Show, prune, export or import the cache.")
+cache = App(name="cache", help="Show, prune, export or import the cache.")
 
 Engine = Annotated[
     str, Parameter(help="local (the default), host or dagger. The first two share a cache.")
@@ -19,16 +27,14 @@ Engine = Annotated[
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 
 
-@app.command
+@cache.command
 def info(*, engine: Engine = "local", json: Json = False) -> int:
     """Show what the cache holds."""
-    return _usage(run(lambda _: cache.cache_info(engine=engine)), engine, json)
+    return _usage(run_unseen(lambda: cache_info(engine=engine)), engine, json)
 
 
-@app.command
-def prune(
-    *, max_size: str = cache.PRUNED_SIZE, engine: Engine = "local", json: Json = False
-) -> int:
+@cache.command
+def prune(*, max_size: str = PRUNED_SIZE, engine: Engine = "local", json: Json = False) -> int:
     """Remove the least recently used entries until the cache fits.
 
     Parameters
@@ -36,15 +42,15 @@ def prune(
     max_size
         The size to shrink the cache to. Default: 20GB.
     """
-    return _usage(run(lambda _: cache.prune_cache(max_size, engine=engine)), engine, json)
+    return _usage(run(lambda _: prune_cache(max_size, engine=engine)), engine, json)
 
 
-@app.command
+@cache.command
 def export(
     file: Path,
     /,
     *,
-    max_size: str = cache.EXPORT_SIZE,
+    max_size: str = EXPORT_SIZE,
     engine: Engine = "local",
     json: Json = False,
 ) -> int:
@@ -57,11 +63,11 @@ def export(
     max_size
         The archive's size limit. The least recently used entries are left out. Default: 2GB.
     """
-    done = run(lambda _: cache.export_cache(file.expanduser(), max_size, engine=engine))
+    done = run(lambda _: export_cache(file.expanduser(), max_size, engine=engine))
     return _transfer("Exported", done, json)
 
 
-@app.command(name="import")
+@cache.command(name="import")
 def import_(
     file: Path, /, *, if_present: bool = False, engine: Engine = "local", json: Json = False
 ) -> int:
@@ -77,8 +83,22 @@ def import_(
     if if_present and not file.expanduser().exists():
         print_json(None) if json else out.print(f"There is no {file} yet.", soft_wrap=True)
         return 0
-    done = run(lambda _: cache.import_cache(file.expanduser(), engine=engine))
+    done = run(lambda _: import_cache(file.expanduser(), engine=engine))
     return _transfer("Imported", done, json)
+
+
+def print_usage(usage: Usage, console: Console) -> None:
+    """Print what a cache holds."""
+    rows = [*usage.kinds.items(), ("total", usage.total)]
+    for label, count in [*rows, *([("removed", usage.freed)] if usage.freed else [])]:
+        console.print(f"{label:<18}{size(count):>12}", style="bold" if label == "total" else "")
+
+
+def print_transfer(verb: str, done: Transfer, console: Console) -> None:
+    """Print what an export or an import has moved."""
+    what = f"{done.results} step results and {done.files} files of the compiler caches"
+    rest = f" The size cap kept {done.left_out} older ones out." if done.left_out else ""
+    console.print(f"{verb} {what}: {size(done.size)}.{rest}", soft_wrap=True)
 
 
 def _usage(usage: Usage, engine: str, as_json: bool) -> int:

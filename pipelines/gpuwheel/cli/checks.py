@@ -1,15 +1,22 @@
-"""Formats the results of `gpuwheel check` as text, as JSON data and as Markdown."""
+"""`gpuwheel check`, and its results as text, as JSON data and as Markdown."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from gpuwheel import api
 from gpuwheel.base.formatting import escaped, printable, row, size
 from gpuwheel.checks.profile import Profile
+from gpuwheel.cli.running import err, out, print_json, run
+from gpuwheel.cli.summary import print_error
 from gpuwheel.commands.check import CheckedWheel
+from gpuwheel.config.schema import Config
+from gpuwheel.errors import UsageError
+from gpuwheel.runner.reporter import Reporter
 
 _COLOURS = {"error": "bold red", "warning": "yellow"}
 _VERDICTS = {
@@ -18,6 +25,61 @@ _VERDICTS = {
     "no": "is not covered",
     "unknown": "has unknown coverage",
 }
+
+
+def check(
+    *wheels: str,
+    gpu: tuple[str, ...] = (),
+    torch: tuple[str, ...] = (),
+    ignore: tuple[str, ...] = (),
+    strict: bool = False,
+    no_cpu_scan: bool = False,
+    config: Path | None = None,
+    json: bool = False,
+    markdown: bool = False,
+) -> int:
+    """Say where anybody's wheels will and will not run, with no GPU and without running them.
+
+    Parameters
+    ----------
+    wheels
+        Wheels, folders of them, or name==version.
+    gpu
+        A card that must be covered, such as sm_120, gfx1030 or "RTX 4090". Repeat it for several.
+    torch
+        A release of torch that must have the wheel's symbols, such as 2.11. It is downloaded once.
+    ignore
+        A rule to leave out. Repeat it, or use commas, for several.
+    strict
+        Fail on warnings too.
+    no_cpu_scan
+        Leave out the scan for the CPU level, which is slow on a wheel of many binaries.
+    config
+        A config file with a check table. Default: this folder's.
+    json
+        Print the result as JSON.
+    markdown
+        Print the result as Markdown, for a CI's summary.
+    """
+    if json and markdown:
+        raise UsageError("Both --json and --markdown were given.", "Give one of them.")
+    table = {"ignore": ignore} | ({"strict": True} if strict else {})
+    options = Config.parse({"check": table, "torch": torch}, "the options")
+
+    async def work(reporter: Reporter) -> list[CheckedWheel]:
+        return await api.check(
+            wheels, options, gpus=gpu, cpu=not no_cpu_scan, config_file=config, reporter=reporter
+        )
+
+    checked = run(work, verbose=False)
+    if json:
+        print_json(as_data(checked))
+    elif markdown:
+        print(as_markdown(checked))
+    else:
+        print_checks(checked, out)
+    codes = [print_error(UsageError(wheel.refusal), err) for wheel in checked if wheel.refusal]
+    return max([*codes, int(not all(wheel.passed for wheel in checked))])
 
 
 def print_checks(wheels: Sequence[CheckedWheel], console: Console) -> None:

@@ -4,15 +4,17 @@ import json
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from rich.console import Console
 
 from gpuwheel.base.concurrency import gather
 from gpuwheel.base.hidden_urls import redacted
-from gpuwheel.cli.progress import reporter_for
-from gpuwheel.runner.reporter import Reporter
+from gpuwheel.errors import SignalError
+
+if TYPE_CHECKING:
+    from gpuwheel.runner.reporter import Reporter
 
 T = TypeVar("T")
 
@@ -20,21 +22,20 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-class SignalError(Exception):
-    """A signal has ended the work."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
-def run(work: Callable[[Reporter], Awaitable[T]], verbose: bool = False) -> T:
+def run(work: Callable[["Reporter"], Awaitable[T]], verbose: bool = False) -> T:
     """Do a command's work, and show how it goes."""
+    from gpuwheel.cli.progress import reporter_for  # It needs all of a build's models.
 
     async def reported() -> T:
         with reporter_for(err, verbose=verbose) as reporter:
             return await work(reporter)
 
-    return anyio.run(_until_signalled, reported)
+    return run_unseen(reported)
+
+
+def run_unseen(work: Callable[[], Awaitable[T]]) -> T:
+    """Do the work of a command that has no progress to show."""
+    return anyio.run(_until_signalled, work)
 
 
 async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:

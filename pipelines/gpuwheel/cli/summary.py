@@ -19,7 +19,6 @@ from gpuwheel.cli.torch import torch_lines
 from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.commands.smoke import SmokeRun
 from gpuwheel.config.schema import Config
-from gpuwheel.engines.values import Transfer, Usage
 from gpuwheel.errors import GpuwheelError
 from gpuwheel.model.plan import Forecast, Plan
 from gpuwheel.model.record import BuildRecord, Failure, WheelRecord
@@ -130,20 +129,6 @@ def print_publication(done: "Publication", console: Console) -> None:
     print_rows([*rows, *(("note", note) for note in done.notes)], console)
     if done.dry_run:
         console.print("This was a dry run, which has changed nothing.")
-
-
-def print_usage(usage: Usage, console: Console) -> None:
-    """Print what a cache holds."""
-    rows = [*usage.kinds.items(), ("total", usage.total)]
-    for label, count in [*rows, *([("removed", usage.freed)] if usage.freed else [])]:
-        console.print(f"{label:<18}{size(count):>12}", style="bold" if label == "total" else "")
-
-
-def print_transfer(verb: str, done: Transfer, console: Console) -> None:
-    """Print what an export or an import has moved."""
-    what = f"{done.results} step results and {done.files} files of the compiler caches"
-    rest = f" The size cap kept {done.left_out} older ones out." if done.left_out else ""
-    console.print(f"{verb} {what}: {size(done.size)}.{rest}", soft_wrap=True)
 
 
 def _label(record: BuildRecord, records: Sequence[BuildRecord], between: str = " ") -> str:

@@ -11,10 +11,9 @@ from gpuwheel.base import machine
 from gpuwheel.engines import open_cache
 from gpuwheel.engines.caches.recognise import is_cache_archive
 from gpuwheel.engines.protocol import CacheAdmin
-from gpuwheel.engines.store import Store
+from gpuwheel.engines.store import Store, require_writable
 from gpuwheel.engines.values import Transfer, Usage
 from gpuwheel.errors import UsageError
-from gpuwheel.runner.record_files import require_writable
 
 #: The default size limits. An export is small because GitHub gives a repository only 10 GB of
 #: cache, which all its matrix jobs and branches share.

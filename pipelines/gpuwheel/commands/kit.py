@@ -15,7 +15,7 @@ from gpuwheel.base.bundle import with_imports
 from gpuwheel.base.immutable import Frozen
 from gpuwheel.commands.smoke import PlannedTests, plan_tests
 from gpuwheel.config.schema import Config
-from gpuwheel.engines.store import temporary_file
+from gpuwheel.engines.store import require_writable, temporary_file
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.locks.environments import base_environments
@@ -33,7 +33,6 @@ from gpuwheel.programs.kit.contents import (
     Needed,
 )
 from gpuwheel.runner.context import Context
-from gpuwheel.runner.record_files import require_writable
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.launch_counter import launch_counter
 from gpuwheel.stages.smoke_test import describe_tests, modules_of, wants_counter, with_downloads

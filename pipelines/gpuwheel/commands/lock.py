@@ -20,7 +20,7 @@ from gpuwheel.engines.lockfile import (
     read_definition,
     shipped_locks,
 )
-from gpuwheel.engines.store import Store, write_atomically
+from gpuwheel.engines.store import Store, require_writable, write_atomically
 from gpuwheel.errors import UsageError
 from gpuwheel.locks.environments import environments
 from gpuwheel.locks.lookup import find_locks
@@ -33,7 +33,6 @@ from gpuwheel.planning.variants import variants_of
 from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.platforms.builders import require_builder
 from gpuwheel.runner.context import Context
-from gpuwheel.runner.record_files import require_writable
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.toolchain import toolchain

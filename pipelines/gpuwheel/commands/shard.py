@@ -12,20 +12,21 @@ import anyio
 from anyio.to_thread import run_sync
 
 from gpuwheel.base.bundle import with_imports
-from gpuwheel.base.concurrency import gather
+from gpuwheel.base.concurrency import gather, task_group
 from gpuwheel.commands.shard_files import shard_file_name
 from gpuwheel.engines.caches.archive import export_entries
 from gpuwheel.engines.damage import starting_over
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import UsageError
+from gpuwheel.kinds import kind_of
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.shard import Shard, ShardFile
 from gpuwheel.model.target import Target
 from gpuwheel.model.wheel import LocalWheels, RepairedWheel
 from gpuwheel.pipeline import prepare_project
 from gpuwheel.planning.shards import can_shard
-from gpuwheel.programs.shard.main import REQUEST, Request, Share
-from gpuwheel.programs.shard.split import no_split
+from gpuwheel.programs.shard.request import REQUEST, Request, Share
+from gpuwheel.programs.shard.split import Split, no_split
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.deadline import DeadlineError
 from gpuwheel.runner.runner import Runner
@@ -53,12 +54,34 @@ class _Shares:
     async def build(self, target: Target, local_wheels: LocalWheels) -> Sequence[RepairedWheel]:
         """Compile a target's share. No wheel comes of that."""
 
-        async def only_the_share(stage: str, step: Step) -> Tree | None:
-            is_whole = stage in {"deps", "wheel"} and step.parallel and _PROGRAM not in step.argv
-            return await self._run(runner, step) if is_whole else None
+        label, kind = f"{self._plan.label(target)} shard {self._shard}", kind_of(target)
+        # Only repair needs the results of these steps, so no other step has to wait for them.
+        unawaited = () if kind.needs_sdk else kind.steps("deps", target)
 
-        label = f"{self._plan.label(target)} shard {self._shard}"
+        async def in_background(step: Step) -> None:
+            own = Runner(self._context, label)
+            with own.stage(step.name):
+                beside = step.model_copy(update={"parallel": False})
+                await self._run(own, beside, no_split(self._shard.total))
+
+        async def only_the_share(stage: str, step: Step) -> Tree | None:
+            if stage not in {"deps", "wheel"} or not step.parallel or _PROGRAM in step.argv:
+                return None
+            if step.name in unawaited:
+                group.start_soon(in_background, step)
+                return await runner.engine.create({})
+            tree, share = await self._run(runner, step, self._split)
+            self._split = share["split"]
+            if not share["finished"]:
+                raise _UnfinishedError
+            return tree
+
         runner = Runner(self._context, label, local_wheels=local_wheels, before_step=only_the_share)
+        async with task_group() as group:
+            await self._through_the_stages(runner, target)
+        return []
+
+    async def _through_the_stages(self, runner: Runner, target: Target) -> None:
         tools = await toolchain(runner, target)
         try:
             project, prepared = await prepare_project(
@@ -71,11 +94,10 @@ class _Shares:
             pass
         except NoWheelError:
             self.notes.append(f"{target.package} needs the wheel of an earlier package to build")
-        return []
 
-    async def _run(self, runner: Runner, step: Step) -> Tree:
+    async def _run(self, runner: Runner, step: Step, split: Split) -> tuple[Tree, Share]:
         engine = runner.engine
-        request: Request = {"index": self._shard.number - 1, "split": self._split}
+        request: Request = {"index": self._shard.number - 1, "split": split}
         files = with_imports(_PROGRAM) | with_imports(_LINKER)
         own = await engine.create(files | {REQUEST: json.dumps(request).encode()})
         program = await engine.merge([("", step.mounts["program"]), ("", own)])
@@ -86,15 +108,22 @@ class _Shares:
         }
         result = await runner.run(step.model_copy(update=changes))
         share: Share = result.report["shard"]
-        self._split = share["split"]
         self.entries.append(await engine.select(result.tree, "shard"))
         self.compiles += share["own"] - len(share["failed"])
         self.total += share["total"]
         self.notes += [f"{name} did not compile" for name in share["failed"]]
         if not share["finished"]:
             self.notes.append(f"the step '{step.name}' did not run to its end with placeholders")
-            raise _UnfinishedError
-        return result.tree
+        return result.tree, share
+
+
+def require_shardable(plan: Plan) -> None:
+    """Reject a plan that has a build whose compiles cannot be shared out."""
+    for key in (key for key in plan.builds if not can_shard(key)):
+        raise UsageError(
+            f"A build for {key.platform} cannot be split into shards.",
+            "Only builds that run on Linux can be. Build it without shards.",
+        )
 
 
 async def build_shard(
@@ -104,11 +133,7 @@ async def build_shard(
 
     At `deadline`, the files get the steps that have ended, and DeadlineError is raised.
     """
-    for key in (key for key in plan.builds if not can_shard(key)):
-        raise UsageError(
-            f"A build for {key.platform} cannot be split into shards.",
-            "Only builds that run on Linux can be. Leave out --shard.",
-        )
+    require_shardable(plan)
     late = []
 
     async def deliver(targets: Sequence[Target]) -> ShardFile:

@@ -18,13 +18,12 @@ from rattler.exceptions import InstallerError
 from gpuwheel.engines.bytecode import prepare_bytecode
 from gpuwheel.engines.damage import report_damage
 from gpuwheel.engines.deb_and_pypi import is_deb_or_wheel, unpack
-from gpuwheel.engines.inventory import Inventory
+from gpuwheel.engines.inventory import OF_PACKAGE, Inventory
 from gpuwheel.engines.rust_threads import settled
 from gpuwheel.engines.store import remove_folder
 from gpuwheel.engines.values import Package
 from gpuwheel.errors import EngineError
 
-_INVENTORY = "info/inventory"
 _LONGEST_INSTALL_SECONDS = 3600
 
 
@@ -63,7 +62,7 @@ async def install_packages(
     for source in sources:
         # Windows cannot replace an open file, and another installation may be replacing its hard
         # links to this package's bytecode.
-        take = Inventory(source, _INVENTORY).take
+        take = Inventory(source, OF_PACKAGE).take
         await run_sync(functools.partial(take, bytecode=sys.platform != "win32"))
     # Licence texts are part of a package's metadata, which rattler does not install.
     for file in list(folder.glob("conda-meta/*.json")):
@@ -80,8 +79,8 @@ def _discard_damaged(packages: list[Path]) -> None:
     for folder in packages:
         # The folder may not be there yet, or another installation may remove it first.
         with suppress(FileNotFoundError):
-            if (folder / _INVENTORY).exists():
-                if not Inventory(folder, _INVENTORY).matches(read_all=True):
+            if (folder / OF_PACKAGE).exists():
+                if not Inventory(folder, OF_PACKAGE).matches(read_all=True):
                     _discard(folder)
                     report_damage(f"the package {folder.name}")
             elif time.time() - folder.stat().st_mtime > _LONGEST_INSTALL_SECONDS:

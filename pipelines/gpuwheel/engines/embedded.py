@@ -21,7 +21,7 @@ from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.engines.caches.steps import is_portable, remember_step, sees_machine
 from gpuwheel.engines.damage import report_damage, unless_unreadable
 from gpuwheel.engines.file_locks import exclusive, free_slot
-from gpuwheel.engines.inventory import Inventory
+from gpuwheel.engines.inventory import OF_ENVIRONMENT, Inventory
 from gpuwheel.engines.process import Command, attach, stream
 from gpuwheel.engines.protocol import (
     SHELL,
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 
 KEPT_FAILURES = 3
 _MARKER = "conda-meta/complete"
-_INVENTORY = "conda-meta/inventory"
 
 
 @dataclass(frozen=True)
@@ -149,6 +148,7 @@ class EmbeddedEngine(StoredTrees, ABC):
         # An environment has its prefix written into its files, so it is installed in place. A
         # marker file says that the installation is complete. The marker holds the prefix, in case
         # the cache has been moved since.
+        from gpuwheel.engines.caches.sizes import remembered_sizes_of
         from gpuwheel.engines.conda import install_packages
 
         folder = self.folder_of(environment)
@@ -160,14 +160,15 @@ class EmbeddedEngine(StoredTrees, ABC):
         marker.parent.mkdir(parents=True, exist_ok=True)
         await run_sync(self._take_inventory, folder)
         marker.write_text(prefix, "utf-8")
+        await run_sync(remembered_sizes_of, self.store, folder)  # Its files are still in memory.
 
     def _take_inventory(self, folder: Path) -> None:
         # Where a step can write to its mounts, Python replaces the bytecode that is out of date.
-        Inventory(folder, _INVENTORY).take(bytecode=self._protects_mounts)
+        Inventory(folder, OF_ENVIRONMENT).take(bytecode=self._protects_mounts)
 
     def _hold_environment(self, environment: Environment) -> Tree:
         folder = self.folder_of(environment)
-        inventory = Inventory(folder, _INVENTORY)
+        inventory = Inventory(folder, OF_ENVIRONMENT)
 
         async def mend() -> None:
             async with exclusive(self.store.root / "locks" / folder.name):

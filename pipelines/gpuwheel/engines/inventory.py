@@ -14,6 +14,8 @@ from pathlib import Path
 from gpuwheel.engines.damage import unless_unreadable
 from gpuwheel.engines.store import list_folder, mark_used, write_atomically
 
+#: Where an installed environment and an unpacked package keep their inventories.
+OF_ENVIRONMENT, OF_PACKAGE = "conda-meta/inventory", "info/inventory"
 _TRUSTED_SECONDS = 7 * 24 * 3600
 
 #: A file's size, its time in nanoseconds, and its checksum.

@@ -1,5 +1,6 @@
 """The globs that select files from a tree."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -35,23 +36,27 @@ async def select_paths(engine: Engine, tree: Tree, paths: Iterable[str]) -> Tree
 def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:
     """Return a test for paths that match `include` and not `exclude`. An empty `include` is all."""
     wanted, unwanted = _matcher(include), _matcher(exclude)
+    if include and not exclude:
+        return wanted
     return lambda path: (not include or wanted(path)) and not (exclude and unwanted(path))
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     # There may be thousands of plain paths, which are too many for one regex.
     plain = {pattern for pattern in patterns if not _SPECIAL.search(pattern)}
-    expressions = (
+    expressions = [
         "".join(_WILDCARDS.get(token) or re.escape(token[-1]) for token in _TOKEN.findall(pattern))
         for pattern in patterns
         if pattern not in plain
-    )
-    regex = re.compile(f"(?:{'|'.join(expressions) or '(?!)'})(?:/|\\Z)")
+    ]
+    regex = re.compile(f"(?:{'|'.join(expressions)})(?:/|\\Z)") if expressions else None
+
+    @functools.cache
+    def is_named(folder: str) -> bool:
+        return bool(folder) and (folder in plain or is_named(folder.rpartition("/")[0]))
 
     def matches(path: str) -> bool:
-        part = path
-        while part and part not in plain:
-            part = part.rpartition("/")[0]
-        return bool(part or regex.match(path))
+        is_plain = path in plain or is_named(path.rpartition("/")[0])
+        return is_plain or bool(regex and regex.match(path))
 
     return matches

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.store import Entry, Manifest, Store
@@ -13,26 +14,35 @@ from gpuwheel.engines.store import Entry, Manifest, Store
 _SETTLED = 3 * 10**9
 
 
-def add_folder(store: Store, folder: Path, paths: Iterable[str]) -> Manifest:
-    """Store the listed files of one of the user's folders."""
-    key, now = digest_of("stamps", str(folder.absolute())), time.time_ns()
-    known: dict[str, list[object]] = (store.recall(key) or {}).get("files", {})
-    manifest, rows = {}, dict[str, list[object]]()
+def add_folder(store: Store, folder: Path, paths: Iterable[str], *, mend: bool = False) -> Manifest:
+    """Store the listed files of one of the user's folders.
+
+    The copy of an unchanged file is looked for only after the cache was pruned, or with `mend`.
+    """
+    key, settled = digest_of("stamps", str(folder.absolute())), time.time_ns() - _SETTLED
+    memo, pruned = store.recall(key) or {}, store.last_pruned()
+    known: dict[str, list[Any]] = memo.get("files", {})
+    is_trusted = not mend and memo.get("pruned") == pruned
+    manifest, fresh, prefix = {}, dict[str, list[Any]](), f"{folder}/"
     for path in paths:
-        status = os.lstat(f"{folder}/{path}")
+        status = os.lstat(prefix + path)
         # A program can set a file's mtime back, but not its ctime.
         signature = [status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode]
-        row = known.get(path, [])
-        entry = Entry(*row[4:]) if row[:4] == signature else None  # type: ignore[arg-type]
-        if not (entry and entry.size == status.st_size and store.has(entry)):
-            entry = store.add_path(folder / path)
-        manifest[path] = entry
-        if now - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED:
-            rows[path] = [*signature, *entry]
-    if any(known.get(path) != row for path, row in rows.items()):
+        row = known.get(path)
+        if row and row[:4] == signature and row[6] == status.st_size:
+            manifest[path] = entry = Entry._make(row[4:])
+            if is_trusted or store.has(entry):
+                continue
+        manifest[path] = entry = store.add_path(folder / path)
+        if max(status.st_mtime_ns, status.st_ctime_ns) < settled and row != [*signature, *entry]:
+            fresh[path] = [*signature, *entry]
+    if fresh or (known and memo.get("pruned") != pruned):
         # The rows of other files are kept, because a build reads the same folder twice: once for
         # the source, and once for the smoke test's files.
-        rest = {path: row for path, row in known.items() if path not in manifest}
-        rows |= {path: row for path, row in rest.items() if os.path.lexists(f"{folder}/{path}")}
-        store.remember(key, {"files": rows})
+        rows = {
+            path: row
+            for path, row in known.items()
+            if path in manifest or (os.path.lexists(prefix + path) and store.has(Entry(*row[4:])))
+        }
+        store.remember(key, {"files": rows | fresh, "pruned": pruned})
     return manifest

@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 from gpuwheel.engines.damage import LostResultError, report_damage, unless_unreadable
+from gpuwheel.errors import UsageError
 
 #: The time of every file that a step sees: 1980-01-01, the earliest that a zip can hold.
 EPOCH = 315532800
@@ -53,6 +54,16 @@ class Store:
         write_atomically(
             self.root / "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n"
         )
+
+    def note_pruning(self) -> None:
+        """Record that blobs are about to be removed."""
+        write_atomically(self.root / "pruned", os.urandom(8).hex().encode())
+
+    def last_pruned(self) -> str:
+        """Return a word that changes each time that blobs are removed on purpose."""
+        with unless_unreadable():
+            return (self.root / "pruned").read_bytes().hex()
+        return ""
 
     def blob(self, entry: Entry) -> Path:
         """Return the file that holds an entry's content.
@@ -281,6 +292,16 @@ def temporary_file(folder: Path) -> Iterator[tuple[io.BufferedWriter, Path]]:
             yield file, Path(name)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def require_writable(folder: Path, role: str, hint: str) -> None:
+    """Make a folder and write to it, so that a long build cannot fail on that at its end."""
+    try:
+        with temporary_file(folder):
+            pass
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"Cannot write to the {role} {folder}: {cause}.", hint) from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

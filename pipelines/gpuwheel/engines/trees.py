@@ -55,10 +55,10 @@ class StoredTrees:
         raise no_images(image)
 
     async def take(self, folder: Path, paths: Sequence[str]) -> Tree:
-        async def copy() -> Manifest:
-            return await run_sync(add_folder, self.store, folder, paths)
+        async def copy(*, mend: bool = True) -> Manifest:
+            return await run_sync(lambda: add_folder(self.store, folder, paths, mend=mend))
 
-        return self._hold(await copy(), copy)
+        return self._hold(await copy(mend=False), copy)
 
     async def create(self, files: Mapping[str, bytes | Script | Link]) -> Tree:
         def add(path: str, file: bytes | Script | Link) -> Entry:
@@ -92,13 +92,11 @@ class StoredTrees:
 
             key = digest_of("select", tree.digest, content.name, folder, include, exclude)
             return await self._derive(key, make)
-        prefix = posixpath.join(folder, "")
-        below = (
-            (path[len(prefix) :], entry)
-            for path, entry in content.items()
-            if path.startswith(prefix)
-        )
-        return self._hold({path: entry for path, entry in below if passes(path)})
+        if prefix := posixpath.join(folder, ""):
+            below = (path for path in content if path.startswith(prefix))
+            content = {path.removeprefix(prefix): content[path] for path in below}
+        selection = {path: content[path] for path in filter(passes, content)}
+        return self._hold(selection)
 
     async def merge(self, parts: Sequence[tuple[str, Tree]]) -> Tree:
         merged: Manifest = {}

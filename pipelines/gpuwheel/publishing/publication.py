@@ -12,6 +12,7 @@ from gpuwheel.checks.rules import apply_rules
 from gpuwheel.config.schema import CheckConfig, Config, PublishConfig
 from gpuwheel.config.values import public_url
 from gpuwheel.engines.fetch import client
+from gpuwheel.engines.store import require_writable
 from gpuwheel.errors import GpuwheelError, UsageError
 from gpuwheel.publishing import releases
 from gpuwheel.publishing.branch import Branch, remote_of
@@ -22,7 +23,7 @@ from gpuwheel.publishing.results import Publication, Published
 from gpuwheel.publishing.static_index import Addition, update_index
 from gpuwheel.publishing.tags import fill, tag_for
 from gpuwheel.publishing.verdicts import explain
-from gpuwheel.runner.record_files import is_record, read_record, require_writable
+from gpuwheel.runner.record_files import is_record, read_record
 from gpuwheel.runner.reporter import Reporter
 
 _DESTINATIONS = {"github", "index", "pages", "pypi"}

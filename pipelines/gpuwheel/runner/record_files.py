@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from gpuwheel.base import machine
 from gpuwheel.base.hidden_urls import redacted
 from gpuwheel.base.immutable import digest_of
-from gpuwheel.engines.store import Store, entry_of, temporary_file, write_atomically
+from gpuwheel.engines.store import Store, entry_of, write_atomically
 from gpuwheel.errors import UsageError
 from gpuwheel.model.record import BuildRecord, SmokeResult, WheelRecord
 from gpuwheel.runner.wheel_failures import (
@@ -33,16 +33,6 @@ class Listing(NamedTuple):
     path: Path
     record: BuildRecord
     wheel: WheelRecord
-
-
-def require_writable(folder: Path, role: str, hint: str) -> None:
-    """Make a folder and write to it, so that a long build cannot fail on that at its end."""
-    try:
-        with temporary_file(folder):
-            pass
-    except OSError as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise UsageError(f"Cannot write to the {role} {folder}: {cause}.", hint) from None
 
 
 def write_record(record: BuildRecord, output: Path) -> BuildRecord:

@@ -38,7 +38,7 @@ class SharedCache:
 
     async def prepared(self, step: Step) -> Step:
         """Fetch what a step last compiled, and return the step as it must run to pass that on."""
-        if not ("ccache" in step.caches and step.parallel):
+        if not ("ccache" in step.caches and "src" in step.mounts):
             return step
         await run_sync(self._fetch, await self._entries_name(step), abandon_on_cancel=True)
         keep = {"GPUWHEEL_KEEP": f"{{tmp}}/{_KEPT}"} if self._remote.can_write else {}
@@ -56,7 +56,9 @@ class SharedCache:
         """Return a name that outlasts edits, and tells projects and their options apart."""
         paths = await self._engine.paths(step.mounts["src"])
         folders = sorted({path.partition("/")[0] for path in paths if "/" in path})
-        facts = (self._engine.name, step.name, step.env, step.mounts["program"].digest, folders)
+        # A shard's step has more programs than the whole step, and the same request.
+        request = await self._engine.read(step.mounts["program"], "request.json")
+        facts = (self._engine.name, step.name, step.env, request.decode(), folders)
         return f"v1-compiled-{digest_of(*facts)}.zip"
 
     def _fetch(self, name: str) -> None:

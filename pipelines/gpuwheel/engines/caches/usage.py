@@ -2,15 +2,15 @@
 
 import collections
 import json
-import os
 import uuid
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from gpuwheel.engines.caches.sizes import REMEMBERED, Sizes, remembered_sizes_of, sizes_of
 from gpuwheel.engines.download_cache import SNAPSHOTS
 from gpuwheel.engines.file_locks import exclusive, free_slot
 from gpuwheel.engines.store import Store, decode_manifest, list_folder, remove_folder
@@ -30,17 +30,17 @@ _KINDS = {
     "logs": "logs and failures",
     "failures": "logs and failures",
 }
-_LEFTOVERS = ("work", "incoming", "uploads", "locks")
+_LEFTOVERS = ("work", "incoming", "uploads", "locks", REMEMBERED)
 
 
 @dataclass
 class _Item:
-    """Files that are kept or removed together. `files` maps (device, inode) to a file's size."""
+    """Files that are kept or removed together."""
 
     path: Path
     kind: str
     used: float
-    files: dict[tuple[int, int], int]
+    files: Sizes
 
 
 @asynccontextmanager
@@ -54,17 +54,26 @@ async def in_use(store: Store) -> AsyncIterator[None]:
 
 def measure(store: Store) -> Usage:
     """Return the disk space that a store takes. A file with several hard links counts once."""
-    return _usage(_items(store)[0])
+    items: list[tuple[str, Sizes]] = []
+    for name, kind in _KINDS.items():
+        files: dict[str, Sizes] = collections.defaultdict(dict)
+        for path in (store.root / name).glob("*"):
+            with suppress(FileNotFoundError):  # A running build may have removed the file.
+                own = _KINDS["downloads"] if path.name == SNAPSHOTS else kind
+                files[own] |= remembered_sizes_of(store, path)
+        items += files.items()
+    return _usage(items)
 
 
 def prune(store: Store, max_bytes: int) -> Usage:
     """Remove the least recently used entries until at most `max_bytes` are left."""
     with FileLock(store.root / "users" / "gate"):
         _require_unused(store)
+        store.note_pruning()
         for name in _LEFTOVERS:
             remove_folder(store.root / name)
         items, blobs = _items(store)
-        before = _usage(items)
+        before = _usage((item.kind, item.files) for item in items)
         users = collections.Counter(file for item in items for file in item.files)
         left, queue = before.total, collections.deque(sorted(items, key=lambda item: item.used))
         while queue and left > max_bytes:
@@ -74,7 +83,8 @@ def prune(store: Store, max_bytes: int) -> Usage:
                 left -= item.files[file]
                 if file in blobs:
                     blobs[file].unlink(missing_ok=True)
-    return _usage(list(queue)).model_copy(update={"freed": before.total - left})
+    after = _usage((item.kind, item.files) for item in queue)
+    return after.model_copy(update={"freed": before.total - left})
 
 
 def _require_unused(store: Store) -> None:
@@ -100,11 +110,11 @@ def _remove(store: Store, path: Path) -> None:
             (store.root / folder / path.name).unlink(missing_ok=True)
 
 
-def _usage(items: list[_Item]) -> Usage:
+def _usage(items: Iterable[tuple[str, Sizes]]) -> Usage:
     seen, kinds = set[tuple[int, int]](), dict.fromkeys(_KINDS.values(), 0)
-    for item in items:
-        kinds[item.kind] += sum(size for file, size in item.files.items() if file not in seen)
-        seen.update(item.files)
+    for kind, files in items:
+        kinds[kind] += sum(files.values()) - sum(files[file] for file in files.keys() & seen)
+        seen.update(files)
     return Usage(kinds=kinds)
 
 
@@ -114,7 +124,7 @@ def _items(store: Store) -> tuple[list[_Item], dict[tuple[int, int], Path]]:
     for name, kind in _KINDS.items():
         for path in _children(store.root / name, by_file=name in {"blobs", "volumes"}):
             with suppress(FileNotFoundError):  # A running build may have removed the file.
-                item = _Item(path, kind, path.lstat().st_mtime, _sizes(path))
+                item = _Item(path, kind, path.lstat().st_mtime, sizes_of(path))
                 if path.parent.parent.name == SNAPSHOTS:
                     item.kind = _KINDS["downloads"]
                 if name == "blobs":
@@ -134,19 +144,11 @@ def _children(folder: Path, *, by_file: bool) -> Iterator[Path]:
     yield from map(folder.joinpath, list_folder(folder)) if by_file else folder.glob("*")
 
 
-def _sizes(path: Path) -> dict[tuple[int, int], int]:
-    # Strings are used, because making a Path takes longer than the system call that uses it.
-    is_folder = path.is_dir() and not path.is_symlink()
-    files = [f"{path}/{name}" for name in list_folder(path)] if is_folder else [str(path)]
-    statuses = map(os.lstat, files)
-    return {(status.st_dev, status.st_ino): status.st_size for status in statuses}
-
-
-def _blobs_of(store: Store, result: Path) -> dict[tuple[int, int], int]:
+def _blobs_of(store: Store, result: Path) -> Sizes:
     """Return the sizes of the blobs that a result refers to. Only a manifest refers to any."""
-    found: dict[tuple[int, int], int] = {}
+    found: Sizes = {}
     with suppress(AttributeError, TypeError, ValueError):
         for entry in decode_manifest(json.loads(result.read_bytes())).values():
             if entry.kind in {"file", "script"} and store.has(entry):
-                found |= _sizes(store.blob(entry))
+                found |= sizes_of(store.blob(entry))
     return found

@@ -1,9 +1,9 @@
-"""Connects to the Dagger engine that Dagger's own environment variables name."""
+"""Connects to a Dagger engine: by default, the one that Dagger's own variables name."""
 
 import os
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from urllib.parse import urlsplit
 
 import anyio
@@ -19,6 +19,7 @@ from gpuwheel.errors import EngineError
 OLDEST_ENGINE = Version("0.21")
 _SHUTDOWN_SECONDS = 10
 _CLI, _RUNNER = "_EXPERIMENTAL_DAGGER_CLI_BIN", "_EXPERIMENTAL_DAGGER_RUNNER_HOST"
+_SESSION = "DAGGER_SESSION_PORT"
 _HINT = (
     f"Start Docker or Podman, or set {_RUNNER} to the address of a running engine,"
     " such as tcp://HOST:PORT."
@@ -26,10 +27,13 @@ _HINT = (
 
 
 @asynccontextmanager
-async def connect() -> AsyncIterator[Session]:
-    """Join the session of `dagger run`, or else start one through Dagger's command line."""
-    if "DAGGER_SESSION_PORT" not in os.environ:
-        await _require_listener(os.environ.get(_RUNNER, ""))
+async def connect(host: str | None = None) -> AsyncIterator[Session]:
+    """Join the session of `dagger run`, or else start one through Dagger's command line.
+
+    With `host`, it is a new session on the engine at that address.
+    """
+    if host or _SESSION not in os.environ:
+        await _require_listener(host or os.environ.get(_RUNNER, ""), host is not None)
         # Otherwise the SDK would download its own `dagger`, which starts a second engine with an
         # empty cache.
         if installed := shutil.which("dagger"):
@@ -47,7 +51,9 @@ async def connect() -> AsyncIterator[Session]:
     try:
         try:
             # The SDK's retries would wait without end for an engine that has died.
-            client = await stack.enter_async_context(dagger.Connection(dagger.Config(retry=None)))
+            connection = dagger.Connection(dagger.Config(retry=None))
+            with _variables_for(host) if host else nullcontext():
+                client = await stack.enter_async_context(connection)
         except dagger.DaggerError as error:
             cause = cause_of(error).splitlines()[-1].removeprefix("Error: ")
             raise EngineError(f"Could not connect to a Dagger engine: {cause}.", _HINT) from None
@@ -62,7 +68,19 @@ async def connect() -> AsyncIterator[Session]:
                 await stack.aclose()
 
 
-async def _require_listener(address: str) -> None:
+@contextmanager
+def _variables_for(host: str) -> Iterator[None]:
+    """The SDK takes an engine's address from nowhere but this process's variables."""
+    before = {name: os.environ.pop(name) for name in (_RUNNER, _SESSION) if name in os.environ}
+    os.environ[_RUNNER] = host
+    try:
+        yield
+    finally:
+        del os.environ[_RUNNER]
+        os.environ.update(before)
+
+
+async def _require_listener(address: str, is_option: bool) -> None:
     """Fail at once if nothing listens at `address`. Dagger would keep trying for ten minutes."""
     try:
         parts = urlsplit(address)
@@ -72,8 +90,9 @@ async def _require_listener(address: str) -> None:
             elif parts.scheme == "unix":
                 await (await anyio.connect_unix(parts.path)).aclose()
     except (OSError, ValueError):
+        origin = "--engine-host" if is_option else _RUNNER
         raise EngineError(
-            f"No Dagger engine answers at {redact(address)}.", f"Start it, or correct {_RUNNER}."
+            f"No Dagger engine answers at {redact(address)}.", f"Start it, or correct {origin}."
         ) from None
 
 

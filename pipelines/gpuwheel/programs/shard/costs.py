@@ -17,9 +17,11 @@ _C, _CXX, _DEVICE = (0.1, 0.0012), (1.5, 0.005), (2.0, 0.012)
 _TORCH_HEADERS = 20
 #: Files that are short, and yet instantiate many kernels. The names are ggml's.
 _TEMPLATES = (
-    (re.compile(r"(binbcast|mmvf|mmvq)\.cu"), 25.0),
-    (re.compile(r"mmq-instance-.*"), 18.0),
-    (re.compile(r"fattn-(mma|tile).*-instance-.*"), 17.0),
+    (re.compile(r"mmvq\.cu|.*-instance-(dkq256-|dkq512-|..fp4|q2_k).*"), 33.0),
+    (re.compile(r"(argsort|binbcast|fattn|mmvf)\.cu|mmq-instance-.*"), 20.0),
+    (re.compile(r"(cumsum|mean|ssm-scan|sum|top-k)\.cu|fattn-mma.*ncols2_(16|32)\.cu"), 7.5),
+    (re.compile(r"fattn-mma.*-instance-.*"), 24.0),
+    (re.compile(r"fattn-tile-instance-.*"), 14.0),
     (re.compile(r".*-instance-.*"), 10.0),
 )
 #: A unity build's file only includes other source files, which count as this many statements each.

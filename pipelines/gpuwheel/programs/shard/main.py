@@ -12,33 +12,14 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import TypedDict
 
 from gpuwheel.programs.compiler import compiler_cache_counts
+from gpuwheel.programs.shard.cores import one_core
 from gpuwheel.programs.shard.costs import seconds_of_command
 from gpuwheel.programs.shard.deferred import VARIABLE, Deferred
-from gpuwheel.programs.shard.split import Split, extended
+from gpuwheel.programs.shard.request import REQUEST, Request, Share
+from gpuwheel.programs.shard.split import extended
 from gpuwheel.programs.step import mount, mounted, write_report
-
-REQUEST = "shard.json"
-
-
-class Request(TypedDict):
-    #: This shard's index, from 0.
-    index: int
-    split: Split
-
-
-class Share(TypedDict):
-    """What the step's report has under `shard`."""
-
-    split: Split
-    #: The number of the step's compiles, how many of them were this shard's, and which failed.
-    total: int
-    own: int
-    failed: list[str]
-    #: Whether the step's own program came to its end, and so showed all its compiles.
-    finished: bool
 
 
 def main(request: Request, argv: Sequence[str]) -> None:
@@ -70,12 +51,14 @@ def main(request: Request, argv: Sequence[str]) -> None:
 
 def _compile(jobs: Sequence[Deferred]) -> tuple[list[str], list[tuple[str, float, float]]]:
     """Return the outputs that failed, and how many seconds ago each compile began and ended."""
+    cores, keep = int(os.environ["GPUWHEEL_JOBS"]), {"GPUWHEEL_KEEP": str(mount("out") / "shard")}
 
     def timed(job: Deferred) -> tuple[str, float, subprocess.CompletedProcess[bytes]]:
-        return _name(job), time.monotonic(), job.run({"GPUWHEEL_KEEP": str(mount("out") / "shard")})
+        with one_core(mount("ccache") / "cores", cores):
+            return _name(job), time.monotonic(), job.run(keep)
 
     failed, spans = [], []
-    with ThreadPoolExecutor(int(os.environ["GPUWHEEL_JOBS"])) as pool:
+    with ThreadPoolExecutor(cores) as pool:
         for number, done in enumerate(as_completed([pool.submit(timed, job) for job in jobs]), 1):
             name, began, result = done.result()
             spans.append((name, began, time.monotonic()))
