@@ -40,7 +40,7 @@ _PARTS = {
     "idle": idle.measure,
 }
 #: The example and the options of each part that does not build llama-cpp-python for Vulkan.
-_SUBJECTS = {
+_SUBJECTS: dict[str, tuple[Path | str, Config]] = {
     "torch": (torch_extension.EXAMPLE, torch_extension.CONFIG),
     "shards": (EXAMPLE, shards.LLAMA),
     "torch-shards": (shards.TORCH_SOURCE, shards.TORCH),

@@ -4,10 +4,12 @@ The step's usual result is left with placeholders in it, for the next step to go
 compiler caches hold for this share goes to `out/shard`.
 """
 
+import collections
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -31,7 +33,11 @@ def main(request: Request, argv: Sequence[str]) -> None:
     compiles = [Deferred.read(record) for record in records.iterdir()]
     if code and not compiles:
         sys.exit(code)  # No placeholder can be the cause.
-    costs = {_name(job): seconds_of_command(job.argv, job.folder) for job in compiles}
+    costs: dict[str, float] = collections.defaultdict(float)
+    for seconds, name in sorted(
+        map(_estimate, compiles)
+    ):  # The order of a sum changes its last digit.
+        costs[name] += seconds
     split = extended(request["split"], costs)
     own = [job for job in compiles if split["owners"][_name(job)] == request["index"]]
     failed, units = _compile(sorted(own, key=lambda job: (-costs[_name(job)], _name(job))))
@@ -52,9 +58,12 @@ def main(request: Request, argv: Sequence[str]) -> None:
 def _compile(jobs: Sequence[Deferred]) -> tuple[list[str], list[tuple[str, float, float]]]:
     """Return the outputs that failed, and how many seconds ago each compile began and ended."""
     cores, keep = int(os.environ["GPUWHEEL_JOBS"]), {"GPUWHEEL_KEEP": str(mount("out") / "shard")}
+    # setuptools compiles a file that two extensions share to one path, with different flags. At the
+    # same time, ccache could store one compile's object as the other's.
+    outputs = {job.output: threading.Lock() for job in jobs}
 
     def timed(job: Deferred) -> tuple[str, float, subprocess.CompletedProcess[bytes]]:
-        with one_core(mount("ccache") / "cores", cores):
+        with outputs[job.output], one_core(mount("ccache") / "cores", cores):
             return _name(job), time.monotonic(), job.run(keep)
 
     failed, spans = [], []
@@ -68,6 +77,10 @@ def _compile(jobs: Sequence[Deferred]) -> tuple[list[str], list[tuple[str, float
                 print(result.stdout.decode(errors="replace"))
     now = time.monotonic()
     return failed, [(name, now - began, now - ended) for name, began, ended in spans]
+
+
+def _estimate(job: Deferred) -> tuple[float, str]:
+    return seconds_of_command(job.argv, job.folder), _name(job)
 
 
 def _name(job: Deferred) -> str:
