@@ -18,6 +18,7 @@ jobs:
     timeout-minutes: ${{ github.event_name == 'schedule' && 330 || 90 }}
     env:
       _EXPERIMENTAL_DAGGER_RUNNER_HOST: tcp://127.0.0.1:1234
+      GPUWHEEL_TEST_SECOND_ENGINE: tcp://127.0.0.1:1235
       DAGGER_NO_NAG: "1"
       DO_NOT_TRACK: "1"
     steps:
@@ -29,7 +30,7 @@ jobs:
           enable-cache: false
       - name: Allow the local engine's sandbox, since the tests compare Dagger with it
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Start the engine that dagger.json names
+      - name: Start two engines of the version that dagger.json names
         run: |
           version=$(jq -r .engineVersion dagger.json)
           curl -fsSL https://dl.dagger.io/dagger/install.sh |
@@ -37,6 +38,9 @@ jobs:
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
           docker run --detach --privileged --name engine --volume /var/lib/dagger \
             --publish 127.0.0.1:1234:1234 "registry.dagger.io/engine:$version" \
+            --addr tcp://0.0.0.0:1234
+          docker run --detach --privileged --name second --volume /var/lib/dagger \
+            --publish 127.0.0.1:1235:1234 "registry.dagger.io/engine:$version" \
             --addr tcp://0.0.0.0:1234
       - name: Pin an image to build in
         run: |

@@ -48,4 +48,4 @@ async def take_shards(context: Context, files: Sequence[Path]) -> None:
             if missing := [f"{n}/{total}" for n in range(1, total + 1) if n not in found]:
                 activity.notice(f"{build} lacks {', '.join(missing)}, which is compiled here")
         if not files:
-            activity.notice("the folder has no shard's file, so everything is compiled here")
+            activity.notice("there is no shard's file, so everything is compiled here")

@@ -17,7 +17,7 @@ from anyio.to_thread import run_sync
 from gpuwheel.base import network
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.dagger.agent import places
-from gpuwheel.engines.dagger.session import Session
+from gpuwheel.engines.dagger.session import Session, cause_of
 from gpuwheel.engines.download_cache import Downloads
 from gpuwheel.engines.lockfile import load_lock
 from gpuwheel.engines.protocol import Monitor
@@ -93,7 +93,7 @@ async def install_python(session: Session, container: dagger.Container) -> dagge
     try:
         return await container.directory(places.PYTHON).sync()
     except dagger.ExecError as error:
-        cause = " ".join(" ".join(error.stderr.strip().splitlines()[-4:]).split())
+        cause = " ".join(" ".join(error.stderr.strip().splitlines()[-4:]).split()) or cause_of(error)
         raise DownloadError(
             network.redact(f"The Dagger engine could not download gpuwheel's own Python: {cause}"),
             network.NETWORK_HINT,
