@@ -21,7 +21,7 @@ _FILES, _RUNS = 100_000, 5
 
 def measure(bench: Bench, folder: Path) -> dict[str, float]:
     """Time a build of a large, unchanged folder, and `cache info` on the machine's own cache."""
-    source, log = bench.source(folder), folder / "log"
+    source, log = bench.work / "source", folder / "log"
     # A device test is never cached, so this config leaves it out.
     (source / "gpuwheel.toml").write_text("smoke.device = false\n")
     for number in range(_FILES):

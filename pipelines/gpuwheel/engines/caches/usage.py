@@ -30,7 +30,7 @@ _KINDS = {
     "logs": "logs and failures",
     "failures": "logs and failures",
 }
-_LEFTOVERS = ("work", "incoming", "uploads", "locks", REMEMBERED)
+_LEFTOVERS = ("work", "incoming", "uploads", "locks")
 
 
 @dataclass
@@ -103,6 +103,7 @@ def _remove(store: Store, path: Path) -> None:
         # The folder is renamed first, so that nobody finds it half deleted under its old name.
         (store.root / "incoming").mkdir(exist_ok=True)
         remove_folder(path.rename(store.root / "incoming" / uuid.uuid4().hex))
+        (store.root / REMEMBERED / path.name).unlink(missing_ok=True)
         return
     path.unlink(missing_ok=True)
     if path.parent == store.root / "results":

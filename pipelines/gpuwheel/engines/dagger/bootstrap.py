@@ -93,7 +93,9 @@ async def install_python(session: Session, container: dagger.Container) -> dagge
     try:
         return await container.directory(places.PYTHON).sync()
     except dagger.ExecError as error:
-        cause = " ".join(" ".join(error.stderr.strip().splitlines()[-4:]).split()) or cause_of(error)
+        cause = " ".join(" ".join(error.stderr.strip().splitlines()[-4:]).split()) or cause_of(
+            error
+        )
         raise DownloadError(
             network.redact(f"The Dagger engine could not download gpuwheel's own Python: {cause}"),
             network.NETWORK_HINT,
