@@ -11,10 +11,7 @@ from gpuwheel.cli.estimates import warn_of_late_builds
 from gpuwheel.cli.options import Options, Source, call
 from gpuwheel.cli.running import err, out, print_json
 from gpuwheel.cli.shards import print_shard_files
-from gpuwheel.cli.summary import (
-    print_plan,
-    print_summary,
-)
+from gpuwheel.cli.summary import print_plan, print_summary
 from gpuwheel.errors import UsageError
 from gpuwheel.planning.ci_matrix import matrix as as_matrix
 from gpuwheel.planning.ci_matrix import shard_matrix

@@ -2,16 +2,11 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from gpuwheel import api
-from gpuwheel.cli.options import Options, Source, call
+from gpuwheel.cli.options import Engine, Options, Source, Verbose, call
 from gpuwheel.cli.running import err, out, print_json, run
-from gpuwheel.cli.summary import (
-    print_reproduction,
-)
+from gpuwheel.cli.summary import print_reproduction
 from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.runner.reporter import Reporter
 
@@ -22,9 +17,9 @@ def reproduce(
     /,
     *,
     shell: bool = False,
-    engine: str = "local",
+    engine: Engine = "local",
     json: bool = False,
-    verbose: Annotated[bool, Parameter(alias="-v")] = False,
+    verbose: Verbose = False,
 ) -> int:
     """Repeat a recorded build here, such as one that failed in CI.
 
@@ -36,12 +31,8 @@ def reproduce(
         The source, if it is neither this folder nor one that the record can fetch.
     shell
         Open a shell in the step that fails, as it left its folders.
-    engine
-        local (a sandbox; the default), dagger, or host (plain processes).
     json
         Print the result as JSON.
-    verbose
-        Print every line of every step.
     """
 
     def report(result: Reproduction) -> None:

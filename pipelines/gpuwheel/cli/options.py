@@ -18,6 +18,11 @@ Source = Annotated[
     Parameter(help="A folder, an sdist, name==version, or a git URL@ref. Default: this folder."),
 ]
 
+Engine = Annotated[
+    str, Parameter(help="local (a sandbox; the default), dagger, or host (plain processes).")
+]
+Verbose = Annotated[bool, Parameter(alias="-v", help="Print every line of every step.")]
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
@@ -60,16 +65,12 @@ class Options:
         A CMake define, as NAME=VALUE. Repeat it for several.
     output
         The folder for wheels and build records. Default: dist.
-    engine
-        local (a sandbox; the default), dagger, or host (plain processes).
     config
         A config file, in place of the project's own.
     sha256
         The hash that the sdist must have.
     json
         Print the result as JSON.
-    verbose
-        Print every line of every step.
     """
 
     backend: Annotated[tuple[str, ...], Parameter(alias="-b")] = ()
@@ -87,11 +88,11 @@ class Options:
     git_describe: str | None = None
     define: Annotated[tuple[str, ...], Parameter(alias="-D")] = ()
     output: Annotated[Path, Parameter(alias="-o")] = Path("dist")
-    engine: str = "local"
+    engine: Engine = "local"
     config: Path | None = None
     sha256: str | None = None
     json: bool = False
-    verbose: Annotated[bool, Parameter(alias="-v")] = False
+    verbose: Verbose = False
 
     def overrides(self) -> Config:
         """Return the config keys that these options set."""

@@ -6,11 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpuwheel import api
-from gpuwheel.cli.options import Source
+from gpuwheel.cli.options import Engine, Source, Verbose
 from gpuwheel.cli.running import out, print_json, run
-from gpuwheel.cli.summary import (
-    print_new_config,
-)
+from gpuwheel.cli.summary import print_new_config
 from gpuwheel.config.schema import Config
 from gpuwheel.runner.reporter import Reporter
 
@@ -25,9 +23,9 @@ def lock(
     torch: tuple[str, ...] = (),
     package: tuple[str, ...] | None = None,
     config: Path | None = None,
-    engine: str = "local",
+    engine: Engine = "local",
     json: bool = False,
-    verbose: Annotated[bool, Parameter(alias="-v")] = False,
+    verbose: Verbose = False,
 ) -> int:
     """Pin this project's toolchains, its Python requirements and the tags of its extra sources.
 
@@ -48,12 +46,8 @@ def lock(
         of the lock that is there.
     config
         A config file, in place of the project's own. The locks go beside it.
-    engine
-        local (a sandbox; the default), dagger, or host (plain processes).
     json
         Print the result as JSON.
-    verbose
-        Print every line of every step.
     """
 
     async def work(reporter: Reporter) -> list[Path]:

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from gpuwheel import api
 from gpuwheel.base.formatting import size
 from gpuwheel.checks.wheel_paths import wheels_in
+from gpuwheel.cli.options import Engine, Verbose
 from gpuwheel.cli.running import err, out, print_json, run
 from gpuwheel.cli.summary import print_smoke_runs
 from gpuwheel.commands.smoke import SmokeRun
@@ -31,9 +32,9 @@ def smoke(
     kit: Path | None = None,
     add_result: Path | None = None,
     config: Path | None = None,
-    engine: str = "local",
+    engine: Engine = "local",
     json: bool = False,
-    verbose: Annotated[bool, Parameter(alias="-v")] = False,
+    verbose: Verbose = False,
 ) -> int:
     """Test wheels that were built earlier, such as on a machine that has a GPU.
 
@@ -58,12 +59,8 @@ def smoke(
         Add the result file that such a kit wrote to the build record beside the wheel.
     config
         A config file with the smoke test. Default: this folder's, or the record's.
-    engine
-        local (a sandbox; the default), dagger, or host (plain processes).
     json
         Print the result as JSON.
-    verbose
-        Print every line of every step.
     """
     if not wheels:
         raise UsageError("No wheel was given.", "Name one, as in: gpuwheel smoke dist/*.whl")

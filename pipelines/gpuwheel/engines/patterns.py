@@ -36,8 +36,6 @@ async def select_paths(engine: Engine, tree: Tree, paths: Iterable[str]) -> Tree
 def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:
     """Return a test for paths that match `include` and not `exclude`. An empty `include` is all."""
     wanted, unwanted = _matcher(include), _matcher(exclude)
-    if include and not exclude:
-        return wanted
     return lambda path: (not include or wanted(path)) and not (exclude and unwanted(path))
 
 

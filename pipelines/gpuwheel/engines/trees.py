@@ -95,8 +95,7 @@ class StoredTrees:
         if prefix := posixpath.join(folder, ""):
             below = (path for path in content if path.startswith(prefix))
             content = {path.removeprefix(prefix): content[path] for path in below}
-        selection = {path: content[path] for path in filter(passes, content)}
-        return self._hold(selection)
+        return self._hold({path: content[path] for path in filter(passes, content)})
 
     async def merge(self, parts: Sequence[tuple[str, Tree]]) -> Tree:
         merged: Manifest = {}

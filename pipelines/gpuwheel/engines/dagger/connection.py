@@ -33,7 +33,7 @@ async def connect(host: str | None = None) -> AsyncIterator[Session]:
     With `host`, it is a new session on the engine at that address.
     """
     if host or _SESSION not in os.environ:
-        await _require_listener(host or os.environ.get(_RUNNER, ""), host is not None)
+        await _require_listener(host)
         # Otherwise the SDK would download its own `dagger`, which starts a second engine with an
         # empty cache.
         if installed := shutil.which("dagger"):
@@ -80,8 +80,9 @@ def _variables_for(host: str) -> Iterator[None]:
         os.environ.update(before)
 
 
-async def _require_listener(address: str, is_option: bool) -> None:
-    """Fail at once if nothing listens at `address`. Dagger would keep trying for ten minutes."""
+async def _require_listener(host: str | None) -> None:
+    """Fail at once if nothing listens for the engine. Dagger would keep trying for ten minutes."""
+    address = host or os.environ.get(_RUNNER, "")
     try:
         parts = urlsplit(address)
         with anyio.fail_after(20):
@@ -90,7 +91,7 @@ async def _require_listener(address: str, is_option: bool) -> None:
             elif parts.scheme == "unix":
                 await (await anyio.connect_unix(parts.path)).aclose()
     except (OSError, ValueError):
-        origin = "--engine-host" if is_option else _RUNNER
+        origin = "--engine-host" if host else _RUNNER
         raise EngineError(
             f"No Dagger engine answers at {redact(address)}.", f"Start it, or correct {origin}."
         ) from None

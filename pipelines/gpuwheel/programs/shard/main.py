@@ -34,9 +34,8 @@ def main(request: Request, argv: Sequence[str]) -> None:
     if code and not compiles:
         sys.exit(code)  # No placeholder can be the cause.
     costs: dict[str, float] = collections.defaultdict(float)
-    for seconds, name in sorted(
-        map(_estimate, compiles)
-    ):  # The order of a sum changes its last digit.
+    # The order of a sum changes its last digit, and every machine must get the same.
+    for seconds, name in sorted(map(_estimate, compiles)):
         costs[name] += seconds
     split = extended(request["split"], costs)
     own = [job for job in compiles if split["owners"][_name(job)] == request["index"]]
