@@ -14,7 +14,7 @@ from gpuwheel.model.wheel import RepairedWheel
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.check import check
 from gpuwheel.stages.deps import deps
-from gpuwheel.stages.local_wheels import wheel_for
+from gpuwheel.stages.local_wheels import base_wheel, wheel_for
 from gpuwheel.stages.project import Prepared, ProjectBuild
 from gpuwheel.stages.repair import repair
 from gpuwheel.stages.sdist import sdist
@@ -38,6 +38,8 @@ class Built:
 
 async def build_target(runner: Runner, part: Part, target: Target) -> Built:
     """Take one target through every stage."""
+    if target.extends:  # A plugin whose base has failed is not worth its long compile.
+        base_wheel(target.extends, runner.local_wheels, target.pythons[0])
     tools = await toolchain(runner, target)
     test = await smoke_test(runner, part, target)
     project, prepared = await prepare_project(runner, tools, part, target)
@@ -46,7 +48,7 @@ async def build_target(runner: Runner, part: Part, target: Target) -> Built:
         # An earlier Python's wheel may serve this one too, and then it is only tested again.
         if not (finished := wheel_for(python, wheels.values())):
             built = await wheel(runner, project, prepared, python)
-            repaired = await repair(runner, project, prepared, built)
+            repaired = await repair(runner, project, prepared, built, python)
             finished = await check(runner, tools, repaired, target, part.config.check)
         wheels[finished.record.name] = await smoke(runner, tools, test, finished, python)
     return Built(list(wheels.values()), project.sdist)
@@ -77,6 +79,7 @@ async def smoke_test(runner: Runner, part: Part, target: Target) -> SmokeTest:
         config.require_hardware,
         indexes=config.extra_index,
         extends_torch=bool(target.torch),
+        base=target.extends,
     )
     return await with_downloads(runner, test)
 

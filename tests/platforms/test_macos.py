@@ -87,7 +87,9 @@ def repaired(engine, tmp_path):
         if plugins:
             prepared = Prepared(plugins=await engine.create(plugins), private_suffix="demo")
         built = tagged_wheel(tmp_path, files, "py3-none-macosx_15_0_arm64")
-        wheel = await repair(runner, project, prepared, await engine.take(tmp_path, [built.name]))
+        wheel = await repair(
+            runner, project, prepared, await engine.take(tmp_path, [built.name]), "3.12"
+        )
         wheel = await check(runner, tools, wheel, config=CheckConfig(ignore=["missing-licence"]))
         with zipfile.ZipFile(
             io.BytesIO(await engine.read(wheel.tree, wheel.record.name))

@@ -153,16 +153,29 @@ class Cuda(Backend):
         for package, (libraries, name) in _RUNTIMES.items():
             if package in versions:
                 major, minor = versions[package].split(".")[:2]
-                # With CUDA 13, the packages lost their suffix and came to share one folder.
-                suffix = "-cu12" if toolkit == "12" else ""
-                folder = name.replace("-", "_") if suffix else f"cu{toolkit}"
-                requirement = f"nvidia-{name}{suffix}>={major}.{minor},<{int(major) + 1}"
-                pattern = rf"lib({libraries})\.so[.\d]*"
-                found.append(Runtime(pattern, requirement, f"nvidia/{folder}/lib"))
+                project, folder = _on_pypi(name, toolkit)
+                requirement = f"{project}>={major}.{minor},<{int(major) + 1}"
+                found.append(Runtime(rf"lib({libraries})\.so[.\d]*", requirement, folder))
         return found
 
     def host_compiler(self, version: str) -> str | None:
         return "12" if tuple(map(int, version.split("."))) < (12, 4) else None
+
+
+def package_on_pypi(library: str, toolkit: str) -> tuple[str, str] | None:
+    """Return the requirement that has a library of CUDA 12 or later, and the library's folder."""
+    for libraries, name in _RUNTIMES.values():
+        if match := re.fullmatch(rf"(?i)(?:lib)?(?:{libraries})(?:\.so\.|64_)(\d\d).*", library):
+            project, folder = _on_pypi(name, toolkit)
+            return project if toolkit == "12" else f"{project}=={match[1]}.*", folder
+    return None
+
+
+def _on_pypi(name: str, toolkit: str) -> tuple[str, str]:
+    # With CUDA 13, the packages lost their suffix and came to share one folder.
+    if toolkit == "12":
+        return f"nvidia-{name}-cu12", f"nvidia/{name.replace('-', '_')}/lib"
+    return f"nvidia-{name}", f"nvidia/cu{toolkit}/lib"
 
 
 def _described(driver: ctypes.CDLL, code: int) -> str:

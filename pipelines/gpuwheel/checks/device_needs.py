@@ -12,10 +12,18 @@ from gpuwheel.checks.wheel import Member, Wheel
 
 def device_needs(wheel: Wheel) -> dict[str, Needs]:
     """Return the needs of each backend that the wheel has code for, or whose runtime it calls."""
+    return {
+        backend: {"parts": list({repr(part): part for part in parts.values()}.values())}
+        for backend, parts in parts_by_backend(wheel).items()
+    }
+
+
+def parts_by_backend(wheel: Wheel) -> dict[str, dict[str, Part]]:
+    """Return the same for each file that has the code, or else for each that calls the runtime."""
     # The vendor's own libraries have code for every GPU, which does not help the project's kernels.
     own = {path: member for path, member in wheel.with_code.items() if not runtime_backend(path)}
     links = [found for found in link(wheel) if found.needed_by in own]
-    needs: dict[str, Needs] = {}
+    needs = {}
     for backend in ("cuda", "rocm", "sycl", "vulkan"):
         to_runtime = [found for found in links if runtime_backend(found.name) == backend]
         callers = dict.fromkeys(found.needed_by for found in to_runtime)
@@ -27,12 +35,10 @@ def device_needs(wheel: Wheel) -> dict[str, Needs]:
         # Code in a file of its own is loaded by one of the binaries that call the runtime.
         least = min((runtime_need(own[path], backend) for path in callers), default=NO_NEED)
         outside = [found for found in to_runtime if _is_left_to_user(found, own[found.needed_by])]
-        parts: list[Part] = []
-        for path in with_code or callers:
-            if (part := _part(path, own[path], backend, least, outside)) not in parts:
-                parts.append(part)
-        if parts:
-            needs[backend] = {"parts": parts}
+        if paths := with_code or callers:
+            needs[backend] = {
+                path: _part(path, own[path], backend, least, outside) for path in paths
+            }
     return needs
 
 

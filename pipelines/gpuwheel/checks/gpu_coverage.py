@@ -19,7 +19,7 @@ from gpuwheel.checks.driver_versions import (
     vulkan_of_spirv,
     written,
 )
-from gpuwheel.checks.gpus import GpuModel, running_on, why_none_runs
+from gpuwheel.checks.gpus import ONLY_WITH_ARM, GpuModel, running_on, why_none_runs
 from gpuwheel.checks.libraries import runtime_backend, stem
 from gpuwheel.checks.rocblas import rocblas_of
 from gpuwheel.checks.wheel import Member, Wheel
@@ -30,8 +30,6 @@ _CUDA_RUNTIME = re.compile(r"(?i)(?:cudart|cublas|nvrtc)(?:[-.][0-9a-f]{8,})?(?:
 Covered = Literal["yes", "partly", "no", "unknown"]
 #: The interfaces that no backend builds for, and that the GPUs of every vendor may offer.
 OTHER_INTERFACES = {"opencl": "OpenCL", "directml": "DirectML"}
-#: The GPUs that are built into an Arm processor.
-ONLY_WITH_ARM = {"sm_87", "sm_121"}
 _DRIVERS = {"libcuda": "cuda", "nvcuda": "cuda", "libze_loader": "sycl", "ze_loader": "sycl"}
 _FRAMEWORK = re.compile(r"torch|jax(lib)?|tensorflow|triton|numba(-cuda)?|cupy(-.+)?|pyopencl|wgpu")
 

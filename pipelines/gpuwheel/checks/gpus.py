@@ -86,10 +86,12 @@ GPU_MODELS = [
         r"|flex1[47]0",
     ),
 ]
+#: The GPUs that are built into an Arm processor.
+ONLY_WITH_ARM = {"sm_87", "sm_121"}
 #: What drivers print around a GPU's name: the processor that it is a part of, its memory, its
 #: partition, and remarks such as (TM) or (RADV NAVI31).
-_REMARKS = r"\bryzen[^/]*\bw/|\bmig \d\S*|\b\d+ ?gb\b|\bhbm\w+|\([^()]*\)|\b(vf|hf|oam)\b"
-_BRANDS = (
+REMARKS = r"\bryzen[^/]*\bw/|\bmig \d\S*|\b\d+ ?gb\b|\bhbm\w+|\([^()]*\)|\b(vf|hf|oam)\b"
+BRANDS = (
     r"nvidia|geforce|tesla|quadro|amd|radeon(pro)?|instinct|intel|datacenter|graphics|series"
     r"|super|laptop|gpu|generation|sff|sxm\d?|pcie|nvl|(with)?maxq(design)?"
     r"|(server|workstation|founders)(edition)?"
@@ -115,17 +117,21 @@ def find_gpu(text: str) -> GpuModel:
     # rocminfo and HIP print a GPU's modes after its architecture.
     plain = _plain(re.sub(r"(?i):(xnack|sramecc)[+-]", "", text))
     if match := re.fullmatch(r"(?:sm|compute)?([1-9]|1\d)\.?(\d)[af]?", plain):
-        backend, architecture = "cuda", f"sm_{match[1]}{match[2]}"
-    elif re.fullmatch(r"gfx\d[\da-f]{2,3}", plain):
-        backend, architecture = "rocm", plain
-    elif gpu := gpu_named(text):
+        return model_of(f"sm_{match[1]}{match[2]}")
+    if re.fullmatch(r"gfx\d[\da-f]{2,3}", plain):
+        return model_of(plain)
+    if gpu := gpu_named(text):
         return gpu
-    else:
-        raise UsageError(
-            f"The card '{text}' is not known by that name.",
-            "Give its architecture, such as sm_89 or gfx1100. nvidia-smi --query-gpu=compute_cap"
-            " or rocminfo prints it.",
-        )
+    raise UsageError(
+        f"The card '{text}' is not known by that name.",
+        "Give its architecture, such as sm_89 or gfx1100. nvidia-smi --query-gpu=compute_cap"
+        " or rocminfo prints it.",
+    )
+
+
+def model_of(architecture: str) -> GpuModel:
+    """Return the GPU model of an architecture, which need not be in the list."""
+    backend = "cuda" if number_of(architecture) else "rocm"
     known = (gpu for gpu in GPU_MODELS if gpu.architecture == architecture)
     return next(known, GpuModel(backend, architecture, architecture, ""))
 
@@ -154,7 +160,7 @@ def with_gpu_names_read(words: Sequence[str]) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(_BRANDS, "", re.sub(r"[^a-z0-9.]", "", re.sub(_REMARKS, "", text.lower())))
+    return re.sub(BRANDS, "", re.sub(r"[^a-z0-9.]", "", re.sub(REMARKS, "", text.lower())))
 
 
 def running_on(gpu: GpuModel, architectures: Collection[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +47,24 @@ def link(wheel: Wheel, outside: Collection[str] = (), *, strict: bool = False) -
     code that opens libraries is trusted to open them in the right order.
     """
     return list(_Linker(wheel, outside, strict).links())
+
+
+def links_by_binary(links: Iterable[Link]) -> dict[str, list[Link]]:
+    """Return the links of each binary. One that needs nothing has an empty list."""
+    needs = collections.defaultdict(list)
+    for found in links:
+        needs[found.needed_by].append(found)
+    return needs
+
+
+def loaded_with(path: str, needs: dict[str, list[Link]]) -> list[Link]:
+    """Return the links of a binary, and those of every library of the wheel that it loads."""
+    files = [path]
+    for file in files:
+        for link in needs[file]:
+            if link.location == "wheel" and link.found and link.found not in files:
+                files.append(link.found)
+    return [link for file in files for link in needs[file]]
 
 
 def installed(path: str) -> str:

@@ -46,7 +46,7 @@ def describe(path: Path) -> Facts:
         "version": str(version),
         "tags": sorted(map(str, tags)),
         "requires": (requires := metadata.get_all("Requires-Dist", [])),
-        "imports": _after_torch(_importable(names), names, requires),
+        "imports": _after_torch(importable(names), names, requires),
     }
 
 
@@ -60,7 +60,7 @@ def _after_torch(modules: list[str], paths: list[str], requires: list[str]) -> l
     return [*(name for name in modules if name not in bare), "torch", *sorted(bare & {*modules})]
 
 
-def _importable(paths: list[str]) -> list[str]:
+def importable(paths: list[str]) -> list[str]:
     """Return the outermost packages and modules, also where they lie in a namespace package."""
     module = re.compile(
         r"((?:\w+/)*?\w+)(?:/__init__\.py|\.py|\.(?:abi3|cpython-[\w-]+)\.so|(?:\.[\w-]+)?\.pyd)"

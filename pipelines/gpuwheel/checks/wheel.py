@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from pathlib import Path
 
@@ -32,7 +32,7 @@ from gpuwheel.checks.libraries import VENDOR_TOOL
 from gpuwheel.checks.metadata import Facts, describe, record_hash
 from gpuwheel.checks.waste import ASKS_FOR_HEADERS
 
-__all__ = ["Facts", "Member", "Wheel", "describe", "read_wheel", "record_hash"]
+__all__ = ["Facts", "Member", "Wheel", "describe", "read_file", "read_wheel", "record_hash"]
 
 _READERS = {"linux": read_linux, "windows": read_windows, "macos": read_macos}
 #: A larger file is unpacked to disk. Of a larger text file, only this much is read.
@@ -241,10 +241,7 @@ def _member(
 ) -> Member:
     name, size = info.filename, info.file_size
     digest = hashlib.new(algorithm) if algorithm in _OTHER_HASHES else hashlib.sha256()
-    is_python = name.endswith(".py")
-    scanner = SignatureScanner(
-        _IN_PYTHON if is_python else _IN_BINARIES if _BINARY_NAME.search(name) else SIGNATURES
-    )
+    scanner = _scanner(name)
     with io.BytesIO() if size <= _IN_MEMORY else tempfile.TemporaryFile() as copy:
         try:
             with archive.open(info) as file:
@@ -255,45 +252,65 @@ def _member(
         except _UNREADABLE as error:
             return Member("", size, unreadable=str(error) or "it ends early")
         copy.flush()
-        content = Content(copy, size)
-        found = {signature for signature, positions in scanner.positions.items() if positions}
         hashed = record_hash(digest.digest(), digest.name)
-        if is_python:
-            python_traits = frozenset(
-                trait for trait, signatures in _PYTHON_TRAITS.items() if found & set(signatures)
-            )
-            return Member(hashed, size, packed_size=info.compress_size, python_traits=python_traits)
-        binary, corrupt = _binary(name, content)
-        level = of_ggml = ""
-        if binary and binary.code and scan:
-            is_variant = is_ggml_variant(name)
-            levels = scan(
-                f"{hashed} {is_variant} {found.isdisjoint(ggml_code.SIGNATURES)}".encode(),
-                lambda: " ".join(_levels(binary, content, scanner, is_variant)).encode(),
-            )
-            level, _, of_ggml = levels.decode().partition(" ")
-        hints = kernel_compilers.hinted(binary, found) if binary else frozenset()
-        named = {
-            interface
-            for library, interface in kernel_compilers.library_names(hints).items()
-            if content.has(library)
-        }
-        return Member(
-            hashed,
-            size,
-            device_code=tuple(read_device_code(content, scanner.positions)),
-            compiles=kernel_compilers.confirmed(binary, hints, named) if binary else frozenset(),
-            may_compile=hints,
-            binary=binary,
-            cpu=level or None,
-            ggml_cpu=of_ggml or None,
-            packed_size=info.compress_size,
-            corrupt=corrupt,
-            vulkan_features=frozenset(
-                name for signature, name in _VULKAN_FEATURES.items() if signature in found
-            ),
-            is_neutral_loader="opencl" in hints and all(map(content.has, _IN_OPENCL_LOADER)),
+        member = _examined(name, hashed, Content(copy, size), scanner, scan)
+        return replace(member, packed_size=info.compress_size)
+
+
+def read_file(name: str, path: Path) -> Member:
+    """Read an installed file as the member `name`. It is not hashed."""
+    scanner = _scanner(name)
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            scanner.feed(chunk)
+        return _examined(name, "", Content(file, file.tell()), scanner, lambda _, make: make())
+
+
+def _scanner(name: str) -> SignatureScanner:
+    if name.endswith(".py"):
+        return SignatureScanner(_IN_PYTHON)
+    return SignatureScanner(_IN_BINARIES if _BINARY_NAME.search(name) else SIGNATURES)
+
+
+def _examined(
+    name: str, hashed: str, content: Content, scanner: SignatureScanner, scan: Remember | None
+) -> Member:
+    found = {signature for signature, positions in scanner.positions.items() if positions}
+    if name.endswith(".py"):
+        python_traits = frozenset(
+            trait for trait, signatures in _PYTHON_TRAITS.items() if found & set(signatures)
         )
+        return Member(hashed, content.size, python_traits=python_traits)
+    binary, corrupt = _binary(name, content)
+    level = of_ggml = ""
+    if binary and binary.code and scan:
+        is_variant = is_ggml_variant(name)
+        levels = scan(
+            f"{hashed} {is_variant} {found.isdisjoint(ggml_code.SIGNATURES)}".encode(),
+            lambda: " ".join(_levels(binary, content, scanner, is_variant)).encode(),
+        )
+        level, _, of_ggml = levels.decode().partition(" ")
+    hints = kernel_compilers.hinted(binary, found) if binary else frozenset()
+    named = {
+        interface
+        for library, interface in kernel_compilers.library_names(hints).items()
+        if content.has(library)
+    }
+    return Member(
+        hashed,
+        content.size,
+        device_code=tuple(read_device_code(content, scanner.positions)),
+        compiles=kernel_compilers.confirmed(binary, hints, named) if binary else frozenset(),
+        may_compile=hints,
+        binary=binary,
+        cpu=level or None,
+        ggml_cpu=of_ggml or None,
+        corrupt=corrupt,
+        vulkan_features=frozenset(
+            name for signature, name in _VULKAN_FEATURES.items() if signature in found
+        ),
+        is_neutral_loader="opencl" in hints and all(map(content.has, _IN_OPENCL_LOADER)),
+    )
 
 
 def is_ggml_variant(path: str) -> bool:

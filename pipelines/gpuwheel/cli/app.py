@@ -22,6 +22,8 @@ _COMMANDS = {
     "caches": ("cache",),
     "checks": ("check",),
     "debugging": ("reproduce", "shell"),
+    "doctor": ("doctor",),
+    "installing": ("install",),
     "project": ("init", "lock"),
     "publishing": ("index", "publish"),
     "smoke": ("smoke",),

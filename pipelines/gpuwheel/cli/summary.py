@@ -170,6 +170,10 @@ def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
     version = f"VERSION+{target.local_version}" if target.local_version else "VERSION"
     prefix = f"{target.distribution} " if target.suffix else ""
     yield "wheel", f"{prefix}{version}, {target.tag}"
+    if target.extras:
+        yield "extras", ", ".join(f"[{extra}] gets {name}" for extra, name in target.extras.items())
+    if target.extends:
+        yield "split", f"it holds only the plugin, and is tested together with {target.extends}"
     if config.git_describe:
         yield "git", config.git_describe
     if config.sdist or config.from_sdist:
@@ -263,7 +267,7 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
             ("size", size(wheel.size)),
             ("tag", ", ".join(wheel.tags)),
         ]
-        if record.target.ggml:
+        if record.target.ggml and not record.target.extends:
             rows.append(("cpu", _cpu_level(record.target.ggml.cpu)))
         rows += _toolkit_rows(record.target, wheel.run_time_kernels)
         runtimes = {

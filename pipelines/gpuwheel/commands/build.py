@@ -1,5 +1,6 @@
 """`gpuwheel build`: takes every target of a plan through the pipeline, and delivers the results."""
 
+import collections
 import functools
 import math
 from collections.abc import Awaitable, Sequence
@@ -33,22 +34,28 @@ async def build_plan(
     one that is still at work at `deadline`, which is a time on anyio's clock. If a cached result
     turns out to be damaged, its key's targets start over, and so make it again.
     """
+    # Several keys may start with one target, the base of a split release. It is built once.
+    done: dict[str, tuple[BuildRecord, list[RepairedWheel]]] = {}
+    turns = collections.defaultdict[str, anyio.Lock](anyio.Lock)
 
-    async def records_of(targets: Sequence[Target]) -> list[BuildRecord]:
-        records = []
+    async def build(target: Target, local_wheels: LocalWheels) -> list[RepairedWheel]:
+        async with turns[label := plan.label(target)]:
+            if label not in done:
+                done[label] = await _deliver(context, plan, target, local_wheels, output, deadline)
+            return done[label][1]
 
-        async def build(target: Target, local_wheels: LocalWheels) -> list[RepairedWheel]:
-            record, wheels = await _deliver(context, plan, target, local_wheels, output, deadline)
-            records.append(record)
-            return wheels
+    async def build_key(targets: Sequence[Target]) -> None:
+        try:
+            await build_in_order(targets, build)
+        except LostResultError:
+            for target in targets:
+                done.pop(plan.label(target), None)
+            raise
 
-        await build_in_order(targets, build)
-        return records
-
-    every = await gather(
-        starting_over(functools.partial(records_of, targets)) for targets in plan.builds.values()
-    )
-    return [record for records in every for record in records]
+    every = plan.builds.values()
+    await gather(starting_over(functools.partial(build_key, targets)) for targets in every)
+    labels = dict.fromkeys(plan.label(target) for targets in every for target in targets)
+    return [done[label][0] for label in labels]
 
 
 async def attempt(

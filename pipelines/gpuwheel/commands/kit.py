@@ -5,7 +5,8 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from anyio.to_thread import run_sync
@@ -20,6 +21,8 @@ from gpuwheel.engines.values import Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.locks.environments import base_environments
 from gpuwheel.locks.pythons import installs, python_markers
+from gpuwheel.model.wheel import RepairedWheel
+from gpuwheel.planning.prebuilt import local_wheels_beside
 from gpuwheel.platforms import find_platform
 from gpuwheel.platforms.builders import can_build
 from gpuwheel.programs.kit.contents import (
@@ -35,6 +38,7 @@ from gpuwheel.programs.kit.contents import (
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.launch_counter import launch_counter
+from gpuwheel.stages.local_wheels import project_name, wheel_for
 from gpuwheel.stages.smoke_test import describe_tests, modules_of, wants_counter, with_downloads
 from gpuwheel.stages.toolchain import toolchain
 
@@ -76,9 +80,14 @@ async def write_kit(
     with runner.stage("smoke"):
         files = (await with_downloads(runner, planned.test)).files
     counter, notes = await _counter(runner, planned)
-    manifest = _manifest(planned, notes)
+    bases: Sequence[RepairedWheel] = ()
+    if planned.record and (base := planned.target.extends):
+        bases = (await local_wheels_beside(context.engine, planned.record, path.parent))[base]
+        planned = replace(planned, wheel=planned.wheel.serving(bases[0]))
+    manifest = _manifest(planned, bases, notes)
     with tempfile.TemporaryDirectory() as name:
-        for tree, place in ((files, FILES), (counter, COUNTER)):
+        parts = [(files, FILES), (counter, COUNTER), *((wheel.tree, WHEEL) for wheel in bases)]
+        for tree, place in parts:
             if tree:
                 await context.engine.export(tree, Path(name, place))
         await run_sync(_write, file, path, Path(name), _program(planned, manifest))
@@ -98,7 +107,9 @@ async def _counter(runner: Runner, planned: PlannedTests) -> tuple[Tree | None, 
         return await launch_counter(runner, tools), ()
 
 
-def _manifest(planned: PlannedTests, notes: tuple[str, ...]) -> Manifest:
+def _manifest(
+    planned: PlannedTests, bases: Sequence[RepairedWheel], notes: tuple[str, ...]
+) -> Manifest:
     target, wheel, platform = planned.target, planned.wheel, find_platform(planned.target.platform)
     allowed = planned.prebuilt.requires_python
     pythons = [
@@ -106,6 +117,10 @@ def _manifest(planned: PlannedTests, notes: tuple[str, ...]) -> Manifest:
         for python in _PYTHONS
         if installs(python, wheel.record.tags) and f"{python.rstrip('t')}.99" in allowed
     ]
+    of_python = {python: base for python in pythons if (base := wheel_for(python, bases))}
+    pythons = list(of_python) if bases else pythons
+    own = [text for text in wheel.requires if project_name(text) != target.extends]
+    required = [*own, *(bases[0].requires if bases else ()), *planned.test.config.requires]
     machine = platform.markers["platform_machine"].lower()
     versions = re.findall(r"-(?:manylinux|macosx)_(\d+)_(\d+)_", " ".join(wheel.record.tags))
     features = platform.cpu_features.get(target.cpu_level or "", ())
@@ -116,7 +131,8 @@ def _manifest(planned: PlannedTests, notes: tuple[str, ...]) -> Manifest:
         "machines": sorted(next(names for names in _SAME_MACHINE if machine in names)),
         "oldest": min(([int(major), int(minor)] for major, minor in versions), default=[]),
         "pythons": pythons,
-        "requirements": list(_requirements(planned, platform.markers, pythons)),
+        "bases": {python: base.record.name for python, base in of_python.items()},
+        "requirements": list(_requirements(required, platform.markers, pythons)),
         "runtime_folders": [
             runtime.folder
             for toolkit in target.kits
@@ -140,10 +156,10 @@ def _manifest(planned: PlannedTests, notes: tuple[str, ...]) -> Manifest:
 
 
 def _requirements(
-    planned: PlannedTests, markers: Mapping[str, str], pythons: list[str]
+    required: Sequence[str], markers: Mapping[str, str], pythons: list[str]
 ) -> Iterator[Needed]:
     """Evaluate the markers here, since a kit has no library for that."""
-    for text in dict.fromkeys([*planned.wheel.requires, *planned.test.config.requires]):
+    for text in dict.fromkeys(required):
         try:
             asked = Requirement(text)
         except InvalidRequirement:

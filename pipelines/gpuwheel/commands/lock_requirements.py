@@ -34,7 +34,7 @@ async def lock_requirements(context: Context, plan: Plan, project: Path) -> Path
     file, now = project / FILE, time.time()
     pins = dict(parse_pins(file.read_bytes(), str(file))) if file.is_file() else {}
     for target in plan.targets:
-        siblings = {other.package for other in plan.builds[target.key]}
+        siblings = {other.package for other in plan.targets if other.key == target.key}
         for purpose, python, requirements in _environments(plan.part(target), target):
             # The run's own packages are never taken from an index.
             outside = [text for text in requirements if project_name(text) not in siblings]

@@ -74,8 +74,10 @@ async def product(context: Context, plan: Plan, stage: str) -> Tree:
     project, prepared = await prepare_project(runner, tools, plan.part(target), target)
     if stage == "deps" and (made := prepared.plugins or prepared.objects or project.outputs):
         return made
-    built = await wheel(runner, project, prepared, target.pythons[0])
-    return built if stage == "wheel" else (await repair(runner, project, prepared, built)).tree
+    built = await wheel(runner, project, prepared, python := target.pythons[0])
+    if stage == "wheel":
+        return built
+    return (await repair(runner, project, prepared, built, python)).tree
 
 
 async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -> list[WheelRecord]:

@@ -19,7 +19,7 @@ _NAME = re.compile(r"(.+)\.shard-(\d{1,3})-of-(\d{1,3})\.zip")
 
 def shard_file_name(targets: Sequence[Target], shard: Shard) -> str:
     """Return the name of a shard's file for the targets of one key."""
-    build = "-".join([targets[0].package.replace("-", "_"), *targets[0].key.words.values()])
+    build = "-".join([targets[0].package.replace("-", "_"), *targets[-1].key.words.values()])
     return f"{build}.shard-{shard.number}-of-{shard.total}.zip"
 
 

@@ -115,6 +115,7 @@ async def plan_tests(
         no_floor=too_new_for_floor(prebuilt, target),
         indexes=config.extra_index,
         extends_torch=bool(target.torch),
+        base=target.extends,
     )
     return PlannedTests(
         prebuilt, prebuilt.with_excluded(record, config), record, target, test, notes

@@ -516,6 +516,12 @@ class Config(_Conditional):
         "These packages are built, in this order. Each is a folder, a source, or a table with"
         " settings of its own.",
     )
+    split: values.Split = _key(
+        False,
+        "If true, a ggml project with plugins gives one base wheel, and for each of `backends` a"
+        " plugin wheel that an extra installs, as in `name[vulkan]`. A list names the extras'"
+        " backends itself.",
+    )
 
     matrix: MatrixConfig = Field(default_factory=MatrixConfig)
     publish: PublishConfig = Field(default_factory=PublishConfig)

@@ -199,6 +199,11 @@ def _libraries_by_folder(value: object) -> object:
     return dict.fromkeys(_libraries(value))
 
 
+def _split(value: object) -> object:
+    word = str(value).strip().lower()
+    return word == "true" if word in {"true", "false"} else _backend_words(value)
+
+
 def _suffix(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -276,6 +281,7 @@ Paths = Annotated[tuple[RelativePath, ...], _OneOrMore]
 Names = Annotated[tuple[str, ...], _OneOrMore]
 Words = Annotated[tuple[str, ...], _reads(_words, _Strings)]
 Backends = Annotated[tuple[str, ...], _reads(_backend_words, _Strings)]
+Split = Annotated[bool | tuple[str, ...], _reads(_split, _Strings | bool)]
 Architectures = Annotated[tuple[str, ...], _reads(architecture_words, _Strings)]
 Pythons = Annotated[
     tuple[Annotated[str, AfterValidator(_python_version)], ...], _reads(_words, _Strings)

@@ -125,10 +125,18 @@ class Plan(Frozen):
 
     @property
     def builds(self) -> dict[BuildKey, list[Target]]:
-        """The targets of each key, in the order to build them."""
+        """The targets of each key, in the order to build them.
+
+        The base of a split release is the first target of each of its plugins' keys.
+        """
         builds: dict[BuildKey, list[Target]] = {}
         for target in self.targets:
             builds.setdefault(target.key, []).append(target)
+        bases = {target.platform: target for target in self.targets if target.extras}
+        for plugin in (target for target in self.targets if target.extends):
+            if base := bases.get(plugin.platform):
+                builds.pop(base.key, None)
+                builds[plugin.key].insert(0, base)
         return builds
 
     @property

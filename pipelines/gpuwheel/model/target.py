@@ -66,6 +66,10 @@ class Target(Frozen):
     variant_label: str = Field("", exclude_if=lambda label: not label)
     #: The torch that an extension is built against. Each Python's environment holds its wheel.
     torch: Torch | None = Field(None, exclude_if=lambda torch: not torch)
+    #: For the base wheel of a split release, the distribution that each of its extras requires.
+    extras: dict[str, str] = Field(default_factory=dict, exclude_if=lambda extras: not extras)
+    #: For a plugin's wheel, the distribution of its base wheel.
+    extends: str | None = Field(None, exclude_if=lambda base: not base)
     #: By step, the files of the project's `pylock.toml`. A record lists those that were used.
     pins: dict[str, tuple[File, ...]] = Field(default_factory=dict, exclude=True)
 

@@ -48,6 +48,10 @@ class RepairedWheel:
         """Return it with the result of `gpuwheel.checks.device_needs.device_needs`."""
         return replace(self, device_needs=needs)
 
+    def serving(self, base: "RepairedWheel") -> "RepairedWheel":
+        """Return a plugin's wheel with the modules of its base, through which it is used."""
+        return replace(self, imports=base.imports)
+
     def _with(self, **changes: object) -> "RepairedWheel":
         return replace(self, record=self.record.model_copy(update=changes))
 

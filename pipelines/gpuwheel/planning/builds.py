@@ -14,6 +14,7 @@ from gpuwheel.model.plan import Project
 from gpuwheel.planning.chosen_packages import required_names
 from gpuwheel.planning.platform_matrix import included, is_for, pair_up
 from gpuwheel.planning.pyproject import read_project
+from gpuwheel.planning.split import with_bases
 from gpuwheel.planning.torch_pairs import TorchPair, torch_pairs
 from gpuwheel.planning.torch_use import TorchUse, torch_use
 from gpuwheel.planning.variants import Variant, variants_of
@@ -56,7 +57,8 @@ async def list_builds(
     builds: dict[BuildKey, Build] = {}
     dropped: dict[tuple[str, str], str] = {}
     paired: set[str] = set()
-    for platform, specs in pair_up(config, locks, fetcher.engine.capabilities.platforms):
+    wanted = pair_up(config, locks, fetcher.engine.capabilities.platforms)
+    for platform, specs in with_bases(wanted) if config.split else wanted:
         members = await _members(fetcher, config, options, packages, platform, specs)
         users: dict[tuple[BackendSpec, str], tuple[TorchPair, list[Member]]] = {}
         for member in members:

@@ -7,6 +7,7 @@ from gpuwheel.config.backend_spec import WheelSpecs, choose, read_backend
 from gpuwheel.config.schema import Config
 from gpuwheel.engines.lockfile import shipped_locks
 from gpuwheel.planning.platform_matrix import Pair, can_take, included
+from gpuwheel.planning.split import with_extras_listed
 from gpuwheel.planning.toolkit import owner
 from gpuwheel.platforms import DEFAULT_PLATFORM, find_platform
 from gpuwheel.platforms.builders import build_routes, own_platform
@@ -23,6 +24,7 @@ def with_options(config: Config, options: Config, builders: Collection[str]) -> 
     levels stay, since they name the wheels. `builders` are the platforms that the engine runs
     steps on.
     """
+    config = with_extras_listed(config)
     lists = {key: own for key in ("link", "cpu") if isinstance(own := getattr(config, key), tuple)}
     merged = config.overridden_by(options).model_copy(update=lists)
     if not (options.backends or options.platforms):

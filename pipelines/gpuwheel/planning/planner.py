@@ -21,6 +21,7 @@ from gpuwheel.planning.options import with_options
 from gpuwheel.planning.package import read_part
 from gpuwheel.planning.pinned import with_pins
 from gpuwheel.planning.platform_matrix import nothing_left
+from gpuwheel.planning.split import split_targets
 from gpuwheel.planning.target import plan_target
 from gpuwheel.planning.torch_target import built_against, named_after, no_python
 from gpuwheel.planning.validate import require_distinct_wheels, require_valid
@@ -105,6 +106,8 @@ async def plan_source(
         raise (
             no_python([build.pair for build in builds if build.pair]) if builds else nothing_left()
         )
+    if config.split:
+        targets = split_targets(targets, [part.config for part in parts], lock_names)
     require_distinct_wheels(targets)
     renamed = [_with_renames(target, targets) for target in targets]
     return Plan.of(parts, renamed, config, config_file)

@@ -33,7 +33,9 @@ def with_shards(plan: Plan, shards: int | None, within: float | None) -> Plan:
         chosen = _fewest(plan.estimates_of(key), within) if within is not None else shards or 1
         counts[key] = chosen if can_shard(key) else 1
     pairs = zip(plan.targets, plan.estimates, strict=True)
-    estimates = (own.model_copy(update={"shards": counts[target.key]}) for target, own in pairs)
+    estimates = (
+        own.model_copy(update={"shards": counts.get(target.key, 1)}) for target, own in pairs
+    )
     return plan.model_copy(update={"estimates": tuple(estimates)})
 
 

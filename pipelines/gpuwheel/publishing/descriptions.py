@@ -1,39 +1,15 @@
 """Describes a wheel in words, for an index's front page and for release notes."""
 
-import functools
 import re
 from typing import TYPE_CHECKING
 
 from packaging.utils import parse_wheel_filename
 
-from gpuwheel.backends import find_backend
-from gpuwheel.config.backend_spec import specs_in_version
-from gpuwheel.config.variants import variant_words
+from gpuwheel.installing.labels import TITLES
 from gpuwheel.model.record import SmokeResult
 
 if TYPE_CHECKING:
     from gpuwheel.publishing.manifest import ManifestEntry  # It is slow to import.
-
-_TITLES = {
-    "cpu": "CPU",
-    "cuda": "CUDA",
-    "rocm": "ROCm",
-    "sycl": "SYCL",
-    "vulkan": "Vulkan",
-    "metal": "Metal",
-}
-
-
-@functools.cache
-def backend_title(label: str) -> str:
-    """Return `CUDA 12.6` for cu126."""
-    titles = []
-    for name, version in specs_in_version(f"0+{label}", ()):
-        # If the label does not include the toolkit's version, the title does not either.
-        shown = version if find_backend(name).label(version) != name else ""
-        titles.append(f"{_TITLES.get(name, name)} {shown}".strip())
-    words = (word.replace("torch", "torch ") for word in variant_words(label))
-    return ", ".join([" + ".join(titles), *words]) if titles else label
 
 
 def pythons(wheel: "ManifestEntry") -> str:
@@ -55,9 +31,9 @@ def coverage(wheel: "ManifestEntry") -> str:
         elif code.architectures:
             parts.append(", ".join(code.architectures))
         elif code.compiles_at_run_time:
-            parts.append(f"{_TITLES[code.backend]} kernels, compiled at run time")
+            parts.append(f"{TITLES[code.backend]} kernels, compiled at run time")
         else:
-            parts.append(f"calls {_TITLES[code.backend]}, with no kernels of its own")
+            parts.append(f"calls {TITLES[code.backend]}, with no kernels of its own")
     parts += [f"{name} kernels, compiled at run time" for name in wheel.interfaces]
     return "; ".join(parts) or "no GPU code"
 
@@ -73,11 +49,23 @@ def smoke(wheel: "ManifestEntry") -> str:
     """Return what the wheel's smoke tests found, for a reader who does not know their terms."""
     if wheel.failed_rules:
         return f"failed its check: {', '.join(wheel.failed_rules)}"
-    texts = (
-        f"{verdict(test)}, but has not computed" if test.result == "loaded" else verdict(test)
-        for test in wheel.smoke
-    )
-    return "; ".join(texts) or "not run"
+    texts = []
+    for test in wheel.smoke:
+        text = (
+            f"{verdict(test)}, but has not computed" if test.result == "loaded" else verdict(test)
+        )
+        if test.result != "not run":
+            text = "; ".join([f"{text}, on Python {test.python}", *stand_ins(test)])
+        texts.append(text)
+    return ". ".join(texts) or "not run"
+
+
+def stand_ins(test: SmokeResult) -> list[str]:
+    """Return what took the place of the real thing in a test."""
+    wine = ["it ran under Wine"] if (test.libc or "").startswith("Wine") else []
+    software = ["no GPU was involved"] if test.device_kind == "software" else []
+    notes = [note for note in test.notes if re.search("ran under|took the place", note)]
+    return list(dict.fromkeys([*software, *wine, *notes]))
 
 
 def verdict(test: SmokeResult) -> str:

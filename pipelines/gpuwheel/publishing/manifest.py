@@ -19,12 +19,11 @@ from gpuwheel.checks.gpu_coverage import coverage_of
 from gpuwheel.checks.gpus import GPU_MODELS
 from gpuwheel.engines.values import File, Sha256
 from gpuwheel.errors import UsageError
+from gpuwheel.installing.listing import FILE, LABEL, MAX_BYTES
 from gpuwheel.model.record import SmokeResult
 from gpuwheel.publishing.distributions import BuiltWheel
 from gpuwheel.runner.wheel_failures import Failures
 
-FILE = "gpuwheel-index.json"
-MAX_BYTES = 256 << 20
 _SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 _MACHINES = {"amd64": "x86_64", "win32": "x86"}
 #: A smoke result has these keys only where they say something, so that an update leaves the
@@ -53,7 +52,7 @@ class ManifestEntry(File):
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.!+-]*$"), AfterValidator(_wheel_name)]
     size: int
-    backend: Annotated[str, Field(pattern=r"^[a-z0-9]+(\.[a-z0-9]+)*$")]
+    backend: Annotated[str, Field(pattern=f"^{LABEL}$")]
     #: The wheel's address, if it is not in the index's own folder.
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
     #: The hash of the `.metadata` file beside the wheel, or None if there is no such file.
@@ -71,6 +70,8 @@ class ManifestEntry(File):
     interfaces: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
     #: The GPU architectures for which only some of its binaries have code.
     partly: tuple[str, ...] = ()
+    #: Whether it is known to compute on the CPU where it finds no GPU, driver or runtime.
+    falls_back: bool = Field(False, exclude_if=lambda falls_back: not falls_back)
     #: The most telling smoke result of each of its backends.
     smoke: tuple[SmokeResult, ...] = ()
     #: The rules of the check that it has failed.
@@ -169,6 +170,7 @@ def entry_for(
         partly=tuple(
             gpu.architecture for gpu in GPU_MODELS if coverage_of(contents, gpu).covered == "partly"
         ),
+        falls_back=bool(found.backends and wheel.record and wheel.record.target.loads_plugins),
         smoke=wheel.tested.verdicts if wheel.tested else (),
     )
     failures = Failures.joined(wheel.failures.values())

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gpuwheel.base.formatting import escaped, row, size
+from gpuwheel.installing.labels import backend_title
 from gpuwheel.publishing import descriptions
 from gpuwheel.publishing.manifest import ManifestEntry
 
@@ -29,7 +30,7 @@ def with_table(body: str, wheels: Sequence[ManifestEntry], index: str | None) ->
     old, _, after = rest.partition(_END) if _END in rest else ("", "", rest)
     rows = {match[1]: match[0] for match in re.finditer(r"(?m)^\| `([^`]+)` \|.*\|", old)}
     for wheel in wheels:
-        cells = [descriptions.backend_title(wheel.backend), descriptions.pythons(wheel)]
+        cells = [backend_title(wheel.backend), descriptions.pythons(wheel)]
         cells += [
             descriptions.coverage(wheel),
             descriptions.needs(wheel),

@@ -20,6 +20,7 @@ from gpuwheel.publishing.distributions import BuiltWheel, find_files, read_distr
 from gpuwheel.publishing.github import TOKEN_VARIABLES, Asset, GitHub, token
 from gpuwheel.publishing.manifest import entry_for
 from gpuwheel.publishing.results import Publication, Published
+from gpuwheel.publishing.split import bases_last, require_matching
 from gpuwheel.publishing.static_index import Addition, update_index
 from gpuwheel.publishing.tags import fill, tag_for
 from gpuwheel.publishing.verdicts import explain
@@ -89,6 +90,7 @@ async def publish(
     wheels, sdists = await run_sync(read_distributions, paths, backends, abandon_on_cancel=True)
     for wheel in wheels:
         _require_passed(wheel, config.check, allow_untested)
+    require_matching(wheels := bases_last(wheels))
     files = [*wheels, *sdists]
     server = Server.named(to.pypi, to.pypi_simple_url, to.pypi_max_size) if to.pypi else None
     if server:
@@ -113,6 +115,8 @@ async def publish(
                     "Publish the release first, or leave the index for later.",
                 )
             on_server, skipped = await server.plan(files) if server else ([], [])
+            if server:
+                await server.require_partners(wheels)
             expected = [_as_expected(wheel, plan) for plan in plans for wheel in plan.wheels]
             indexed = await indexes.update(
                 expected or [(wheel, entry_for(wheel)) for wheel in wheels], dry=True

@@ -21,6 +21,7 @@ from gpuwheel.base.spellings import hide
 from gpuwheel.errors import DownloadError, GpuwheelError, UsageError
 from gpuwheel.publishing.distributions import BuiltWheel, Distribution
 from gpuwheel.publishing.results import Published
+from gpuwheel.publishing.split import absent_partners, plugins_of
 
 DEFAULT_LIMIT = 100 << 20
 #: PyPI takes no new file for a release that is older than this.
@@ -93,6 +94,24 @@ class Server:
             for file in files
         ]
         return planned, list(dict.fromkeys(skipped))
+
+    async def require_partners(self, wheels: Sequence[BuiltWheel]) -> None:
+        """Reject a base wheel whose plugin the server will not have, or has from another build."""
+        for wheel, name in absent_partners(wheels):
+            page = await run_sync(self._files_of, name, abandon_on_cancel=True)
+            theirs = {old.filename: old for old in page if _version_of(old) == wheel.version}
+            if not theirs and name in plugins_of(wheel):
+                raise UsageError(
+                    f"An extra of {wheel.name} requires {name} {wheel.version}, which is neither"
+                    f" among these files nor on {self.name}.",
+                    "Nothing was uploaded. Add that wheel, or take its backend out of the config.",
+                )
+            for base in wheel.record.siblings if wheel.record else ():
+                if (old := theirs.get(base.name)) and old.digests.get("sha256") != base.sha256:
+                    raise UsageError(
+                        f"{wheel.name} was tested with another {base.name} than {self.name} has.",
+                        "Nothing was uploaded. Raise the version, and build all the backends.",
+                    )
 
     async def upload(self, file: Distribution, attestation: Path | None = None) -> None:
         """Upload a file with twine's own credentials: variables, .pypirc, or a CI's identity."""

@@ -13,9 +13,9 @@ from gpuwheel.base import machine
 from gpuwheel.base.immutable import digest_of
 from gpuwheel.engines.store import Store, entry_of, temporary_file, write_atomically
 from gpuwheel.errors import UsageError
+from gpuwheel.installing.listing import FILE
 from gpuwheel.publishing.distributions import BuiltWheel
 from gpuwheel.publishing.manifest import (
-    FILE,
     Manifest,
     ManifestEntry,
     marked_as_failed,
@@ -27,6 +27,7 @@ from gpuwheel.runner.wheel_failures import Retest
 
 #: A wheel and its entry in the manifest.
 Addition = tuple[BuiltWheel, ManifestEntry]
+_RECORDED_FIELDS = ["smoke", "cpu", "torch_build", "falls_back"]
 _LOCATION_FIELDS = ["url", "metadata_sha256"]
 
 
@@ -81,7 +82,7 @@ def _merged(
             # this time, the smoke results and CPU level that the index already has are kept.
             moves = replace and new.url != known.url
             action = "replaced" if moves else action
-            keep = [name for name in ("smoke", "cpu", "torch_build") if not getattr(new, name)]
+            keep = [name for name in _RECORDED_FIELDS if not getattr(new, name)]
             keep += [] if moves else _LOCATION_FIELDS
             new = new.model_copy(update={name: getattr(known, name) for name in keep})
         for entry in same_bytes[new.sha256]:

@@ -48,6 +48,11 @@ def wheel_for(python: str, wheels: Iterable[RepairedWheel]) -> RepairedWheel | N
     return next((wheel for wheel in wheels if installs(python, wheel.record.tags)), None)
 
 
+def base_wheel(name: str, local_wheels: LocalWheels, python: str) -> RepairedWheel:
+    """Return the base wheel that a plugin extends on one Python."""
+    return _satisfying(Requirement(name), local_wheels.get(name, ()), python)
+
+
 def split_requirements(
     requirements: Iterable[str], local_wheels: LocalWheels, python: str, markers: Mapping[str, str]
 ) -> tuple[list[str], list[RepairedWheel]]:

@@ -8,6 +8,7 @@ from gpuwheel.model.build_info import build_info
 from gpuwheel.model.wheel import RepairedWheel
 from gpuwheel.programs.repair.request import Request, Runtime
 from gpuwheel.runner.runner import Result, Runner
+from gpuwheel.stages.local_wheels import base_wheel
 from gpuwheel.stages.own_command import run_own_command
 from gpuwheel.stages.program import run_program
 from gpuwheel.stages.project import Prepared, ProjectBuild
@@ -27,9 +28,9 @@ _LICENSE = (
 
 
 async def repair(
-    runner: Runner, project: ProjectBuild, prepared: Prepared, built: Tree
+    runner: Runner, project: ProjectBuild, prepared: Prepared, built: Tree, python: str
 ) -> RepairedWheel:
-    """Return the wheel in `built`, repaired."""
+    """Return the wheel in `built`, repaired. Of a plugin's wheel, only the plugin is left."""
     engine, tools = runner.engine, project.tools
     sdks = {f"sdk{own.ending}": own for own in tools.per_backend() if "sdk" in own.environments}
     with runner.stage("repair"):
@@ -45,6 +46,10 @@ async def repair(
             mounts["src"] = project.outputs  # The deps command's libraries may be bundled.
         if prepared.plugins:
             mounts["plugins"] = prepared.plugins
+        if name := project.target.extends:
+            base = base_wheel(name, runner.local_wheels, python)
+            runner.note_local_wheel(base.record)
+            mounts["base"] = base.tree
         result = await run_program(
             runner,
             tools,
@@ -103,6 +108,8 @@ def _request(project: ProjectBuild, prepared: Prepared, sdks: dict[str, Toolchai
         "include": config.repair.include,
         "suffix": target.suffix,
         "renames": target.renames,
+        "extras": target.extras,
+        "plugin": target.kits[0].backend if target.extends else None,
         "info_path": config.build_info,
         "info": build_info(target, config) if config.build_info else {},
         "toolchain": toolchain_components(target),

@@ -12,7 +12,7 @@ from gpuwheel.runner.failure import StepFailedError
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.device_test import DeviceAccess, device_access
 from gpuwheel.stages.launch_counter import launch_counter
-from gpuwheel.stages.local_wheels import known_as
+from gpuwheel.stages.local_wheels import base_wheel, known_as
 from gpuwheel.stages.program import Access, run_program
 from gpuwheel.stages.requirements import fetch_requirements
 from gpuwheel.stages.smoke_test import SmokeTest, describe_tests, modules_of, wants_counter
@@ -27,6 +27,8 @@ async def smoke(
 ) -> RepairedWheel:
     """Return the wheel with both results of each backend on one Python. Raise if a test fails."""
     with runner.stage("smoke"):
+        if test.base:
+            wheel = wheel.serving(base_wheel(test.base, runner.local_wheels, python))
         for beside in await with_each_torch(runner, tools, wheel, python):
             for own in beside.per_backend():
                 wheel = await _smoke_backend(runner, own, test, wheel, python)
@@ -45,7 +47,8 @@ async def _requirements(
     # A requirement may itself require the project. A vendor's runtime never does, and without
     # the project in its key, that large download serves every project and release.
     runtimes = {runtime.requirement for kit in tools.toolkits for runtime in kit.runtimes}
-    own = {} if runtimes.issuperset(requirements) else known_as(test.package, None, [wheel])
+    is_known = test.base or runtimes.issuperset(requirements)
+    own = {} if is_known else known_as(test.package, None, [wheel])
     gpu = _uses_torchs_gpu(tools, where)
     purpose = f"{'gpu' if gpu else 'smoke'} torch {tools.torch.release}" if tools.torch else "smoke"
     return await fetch_requirements(

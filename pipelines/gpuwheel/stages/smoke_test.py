@@ -34,6 +34,8 @@ class SmokeTest:
     no_floor: str | None = None
     indexes: tuple[str, ...] = ()
     extends_torch: bool = False
+    #: For a plugin's wheel, the distribution that it is installed with and whose modules it serves.
+    base: str | None = None
 
 
 async def with_downloads(runner: Runner, test: SmokeTest) -> SmokeTest:

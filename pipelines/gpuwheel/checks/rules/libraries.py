@@ -17,7 +17,7 @@ from gpuwheel.checks.libraries import (
     runtime_backend,
     stem,
 )
-from gpuwheel.checks.linking import ORIGIN, Link
+from gpuwheel.checks.linking import ORIGIN, Link, links_by_binary, loaded_with
 from gpuwheel.checks.manylinux import system_libraries
 from gpuwheel.checks.rule import Subject, Violations, error, others, rule, warning
 
@@ -66,7 +66,7 @@ def version_needs(subject: Subject) -> Violations:
     """A binary asks for symbol versions of a library that it does not load. For a library of the
     system, which something else may have loaded already, this is only a warning.
     """
-    wheel, needs = subject.wheel, _links_by_binary(subject)
+    wheel, needs = subject.wheel, links_by_binary(subject.links)
     if all(platform.startswith("musllinux") for platform in wheel.platforms):
         return  # musl ignores version needs.
     for path, binary in wheel.binaries.items():
@@ -77,7 +77,7 @@ def version_needs(subject: Subject) -> Violations:
         ]
         if not unlisted:
             continue
-        links = _loaded_with(path, needs)
+        links = loaded_with(path, needs)
         files = wheel.binaries.keys() & {path, *(link.found for link in links)}
         loaded = {link.name for link in links} | {wheel.binaries[file].soname for file in files}
         for name in unlisted:
@@ -114,7 +114,7 @@ def two_openmp(subject: Subject) -> Violations:
     """The wheel's binaries use more than one OpenMP runtime. This is an error if one import loads
     two of them, and a warning otherwise.
     """
-    needs = _links_by_binary(subject)
+    needs = links_by_binary(subject.links)
 
     def runtime(link: Link) -> str:
         return posixpath.basename(
@@ -122,7 +122,7 @@ def two_openmp(subject: Subject) -> Violations:
         )
 
     def loaded_by(path: str) -> list[str]:
-        links = _loaded_with(path, needs)
+        links = loaded_with(path, needs)
         return sorted({runtime(link) for link in links if OPENMP.fullmatch(stem(link.name))})
 
     users = {
@@ -203,23 +203,6 @@ def builder_path(subject: Subject) -> Violations:
         first, also = paths[0], others(paths, "as have")
         report = warning if _SYSTEM_FOLDER.match(entry) and subject.asked is None else error
         yield report(first, f"its RPATH has '{entry}'{also}, which is no place in the wheel")
-
-
-def _links_by_binary(subject: Subject) -> dict[str, list[Link]]:
-    needs = collections.defaultdict(list)
-    for link in subject.links:
-        needs[link.needed_by].append(link)
-    return needs
-
-
-def _loaded_with(path: str, needs: dict[str, list[Link]]) -> list[Link]:
-    """Return the links of a binary, and those of every library of the wheel that it loads."""
-    files = [path]
-    for file in files:
-        for link in needs[file]:
-            if link.location == "wheel" and link.found and link.found not in files:
-                files.append(link.found)
-    return [link for file in files for link in needs[file]]
 
 
 def _leads_to_vendor(entry: str, binary: Binary) -> bool:

@@ -32,6 +32,8 @@ class Manifest(TypedDict):
     machines: list[str]
     oldest: list[int]
     pythons: list[str]
+    #: For a plugin's wheel, the file of its base wheel for each of those Pythons.
+    bases: dict[str, str]
     requirements: list[Needed]
     #: The folders, from site-packages, of the vendor's libraries that come from PyPI.
     runtime_folders: list[str]

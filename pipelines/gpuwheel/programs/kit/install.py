@@ -21,21 +21,12 @@ PYTHON_COMMAND = (sys.executable, "-c", _RUN_SCRIPT)
 _FIND = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin or '')"
 
 
-def install(wheel: Path, root: Path, runtime_folders: Sequence[str]) -> dict[str, str]:
-    """Unpack a wheel below `root`, and return the variables with which processes find it."""
+def install(wheels: Sequence[Path], root: Path, runtime_folders: Sequence[str]) -> dict[str, str]:
+    """Unpack wheels below `root`, and return the variables with which processes find them."""
     site, programs = root / "lib/python3/site-packages", root / "bin"
-    places = {"purelib": site, "platlib": site, "scripts": programs}
     programs.mkdir(parents=True)
-    with zipfile.ZipFile(wheel) as archive:
-        for member in (member for member in archive.infolist() if not member.is_dir()):
-            data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
-            member.filename = data[2] if data else member.filename
-            path = Path(archive.extract(member, places.get(data[1], root) if data else site))
-            path.chmod(0o755)
-            if path.parent == programs:
-                path.write_bytes(
-                    re.sub(rb"^#!pythonw?\b", b"#!/usr/bin/env python", path.read_bytes())
-                )
+    for wheel in wheels:
+        _unpack(wheel, root, site, programs)
     _write_launchers(site, programs)
     if any(site.glob("*.pth")):  # Python reads these only in its own folders.
         (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!a})\n")
@@ -66,6 +57,20 @@ def imported_from_elsewhere(
         if origin and root.resolve() not in Path(origin).resolve().parents:
             return origin
     return None
+
+
+def _unpack(wheel: Path, root: Path, site: Path, programs: Path) -> None:
+    places = {"purelib": site, "platlib": site, "scripts": programs}
+    with zipfile.ZipFile(wheel) as archive:
+        for member in (member for member in archive.infolist() if not member.is_dir()):
+            data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
+            member.filename = data[2] if data else member.filename
+            path = Path(archive.extract(member, places.get(data[1], root) if data else site))
+            path.chmod(0o755)
+            if path.parent == programs:
+                path.write_bytes(
+                    re.sub(rb"^#!pythonw?\b", b"#!/usr/bin/env python", path.read_bytes())
+                )
 
 
 def _write_launchers(site: Path, programs: Path) -> None:

@@ -82,7 +82,8 @@ def _test(folder: Path, manifest: Manifest, *, ignore_requirements: bool) -> lis
         raise _CannotTestError(_how_to_install(unmet))
     if _sha256(wheel) != manifest["sha256"]:
         raise _CannotTestError("the kit is damaged. Copy it here again.")
-    env = install(wheel, root, manifest["runtime_folders"])
+    base = [folder / WHEEL / manifest["bases"][PYTHON]] if manifest["bases"] else []
+    env = install([*base, wheel], root, manifest["runtime_folders"])
     if other := imported_from_elsewhere(manifest["tests"][0]["packages"], root, env):
         raise _CannotTestError(f"this Python imports {other} in its place. Uninstall that copy.")
     (folder / FILES).mkdir(exist_ok=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuwheel.checks.metadata import describe
 from gpuwheel.programs.memos import trim
 from gpuwheel.programs.repair.licenses import package_licenses, vendored_licenses
+from gpuwheel.programs.repair.plugin import add_extras, reduce_to_plugin
 from gpuwheel.programs.repair.request import Request
 from gpuwheel.programs.repair.sbom import write_sbom
 from gpuwheel.programs.repair.unpacked import UnpackedWheel
@@ -32,7 +33,12 @@ def finish(
     wheel.rename(request["suffix"], request["renames"])
     if request["local_version"]:
         wheel.add_local_version(request["local_version"])
-    if name := request["info_path"]:
+    add_extras(wheel, request["extras"])
+    if backend := request["plugin"]:
+        (base,) = mount("base").glob("*.whl")
+        unpacked = UnpackedWheel(base, mount("build") / "base")
+        reduce_to_plugin(wheel, unpacked, backend, request["info_path"])
+    elif name := request["info_path"]:
         if not (path := wheel.folder / name).parent.is_dir() or path.is_dir():
             fail(f"build-info is {name}, which is no file's place in one of the wheel's folders.")
         for backend in request["info"]["toolkits"].keys() & run_time_kernels:

@@ -52,3 +52,7 @@ class Request(TypedDict):
     toolchain: list[dict[str, Any]]
     sources: list[dict[str, Any]]
     torch: NotRequired[TorchRequest | None]
+    #: For the base wheel of a split release, the distribution that each extra is to require.
+    extras: dict[str, str]
+    #: For a plugin's wheel, its backend. The base wheel is then in the mount `base`.
+    plugin: str | None

@@ -42,18 +42,18 @@ class UnpackedWheel:
 
     def add_local_version(self, label: str) -> None:
         """Make the version end in `+label`, or in `.label` if it has a `+` already."""
-        version = Version(self._header("METADATA", "Version")[0])
+        version = Version(self.header("METADATA", "Version")[0])
         if label not in (version.local or "").split("."):
             version = Version(f"{version}{'.' if version.local else '+'}{label}")
-        self._set_header("METADATA", "Version", [str(version)])
+        self.set_header("METADATA", "Version", [str(version)])
         self._move_metadata(f"{self.dist_info.stem.rpartition('-')[0]}-{version}")
 
     def rename(self, suffix: str | None, others: Mapping[str, str]) -> None:
         """Add `suffix` to the name. Requirements on itself and on `others` get the new names."""
-        names, (old,) = dict(others), self._header("METADATA", "Name")
+        names, (old,) = dict(others), self.header("METADATA", "Name")
         if suffix:
             names[canonicalize_name(old)] = new = f"{old}-{suffix}"
-            self._set_header("METADATA", "Name", [new])
+            self.set_header("METADATA", "Name", [new])
             escaped = canonicalize_name(new).replace("-", "_")
             self._move_metadata(f"{escaped}-{self.dist_info.stem.rpartition('-')[2]}")
 
@@ -61,35 +61,35 @@ class UnpackedWheel:
             return names.get(canonicalize_name(name[0]), name[0])
 
         if names:
-            requirements = self._header("METADATA", "Requires-Dist")
+            requirements = self.header("METADATA", "Requires-Dist")
             changed = [re.sub(r"^[\w.-]+", renamed, line) for line in requirements]
-            self._set_header("METADATA", "Requires-Dist", changed)
+            self.set_header("METADATA", "Requires-Dist", changed)
 
     @property
     def identity(self) -> dict[str, str]:
         """The distribution's name and version."""
-        return {key.lower(): self._header("METADATA", key)[0] for key in ("Name", "Version")}
+        return {key.lower(): self.header("METADATA", key)[0] for key in ("Name", "Version")}
 
     @property
     def required(self) -> list[str]:
         """The normalised names of the packages that it always requires."""
         lines = (
-            line for line in self._header("METADATA", "Requires-Dist") if "extra ==" not in line
+            line for line in self.header("METADATA", "Requires-Dist") if "extra ==" not in line
         )
         return [canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines]
 
     def set_platform(self, platform: str, *more: str) -> None:
         """Give every tag these platforms."""
-        starts = {tag.rpartition("-")[0] for tag in self._header("WHEEL", "Tag")}
+        starts = {tag.rpartition("-")[0] for tag in self.header("WHEEL", "Tag")}
         tags = {f"{start}-{name}" for start in starts for name in (platform, *more)}
-        self._set_header("WHEEL", "Tag", sorted(tags))
-        self._set_header("WHEEL", "Root-Is-Purelib", ["false"])
+        self.set_header("WHEEL", "Tag", sorted(tags))
+        self.set_header("WHEEL", "Root-Is-Purelib", ["false"])
 
     def add_requirements(self, requirements: Iterable[str], field: str = "Requires-Dist") -> None:
         """Declare more dependencies. An installer joins them with any of the same name."""
-        declared = self._header("METADATA", field)
+        declared = self.header("METADATA", field)
         if more := [requirement for requirement in requirements if requirement not in declared]:
-            self._set_header("METADATA", field, [*declared, *more])
+            self.set_header("METADATA", field, [*declared, *more])
 
     def drop_development_files(self, keep: Collection[str]) -> None:
         """Remove the headers and static archives, unless the wheel has a use for them."""
@@ -98,7 +98,7 @@ class UnpackedWheel:
             for path in self.folder.rglob("*")
             if path.is_file()
         }
-        package = canonicalize_name(self._header("METADATA", "Name")[0])
+        package = canonicalize_name(self.header("METADATA", "Name")[0])
         kept = [*keep, *(f"{glob}/*" for glob in keep)]
         paths = [
             path
@@ -118,15 +118,15 @@ class UnpackedWheel:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(text, copy)
         # Indexes reject License-File in metadata of a version that is older than that field.
-        if Version(self._header("METADATA", "Metadata-Version")[0]) >= Version("2.4"):
-            names = dict.fromkeys([*self._header("METADATA", "License-File"), *texts])
-            self._set_header("METADATA", "License-File", names)
+        if Version(self.header("METADATA", "Metadata-Version")[0]) >= Version("2.4"):
+            names = dict.fromkeys([*self.header("METADATA", "License-File"), *texts])
+            self.set_header("METADATA", "License-File", names)
 
     def pack(self, destination: Path, compression: int = zipfile.ZIP_DEFLATED) -> Path:
         """Write the wheel into a folder. Equal files give equal bytes."""
-        tags = zip(*(tag.split("-") for tag in self._header("WHEEL", "Tag")), strict=True)
+        tags = zip(*(tag.split("-") for tag in self.header("WHEEL", "Tag")), strict=True)
         name, _, version = self.dist_info.name.removesuffix(".dist-info").rpartition("-")
-        parts = [re.sub(r"[-_.]+", "_", name).lower(), version, *self._header("WHEEL", "Build")]
+        parts = [re.sub(r"[-_.]+", "_", name).lower(), version, *self.header("WHEEL", "Build")]
         parts += [".".join(sorted(set(values))) for values in tags]
         wheel = destination / f"{'-'.join(parts)}.whl"
         record = self.dist_info / "RECORD"
@@ -148,6 +148,26 @@ class UnpackedWheel:
         write_zip(wheel, members(), compression)
         return wheel
 
+    def header(self, file: str, field: str) -> list[str]:
+        """Return the values of a field in METADATA or WHEEL."""
+        lines, _ = self._split(file)
+        return [line.partition(":")[2].strip() for line in lines if line.startswith(f"{field}:")]
+
+    def set_header(self, file: str, field: str, values: Iterable[str]) -> None:
+        """Replace the values of a field in METADATA or WHEEL."""
+        lines, rest = self._split(file)
+        others = [line for line in lines if not line.startswith(f"{field}:")]
+        positions = (index for index, line in enumerate(lines) if line.startswith(f"{field}:"))
+        at = next(positions, len(lines))
+        lines = [*others[:at], *(f"{field}: {value}" for value in values), *others[at:]]
+        (self.dist_info / file).write_text("\n".join(lines) + rest, "utf-8", newline="\n")
+
+    def keep_fields(self, pattern: re.Pattern[str]) -> None:
+        """Remove the description from METADATA, and every field that does not match."""
+        fields = re.split(r"\n(?![ \t])", "\n".join(self._split("METADATA")[0]))
+        text = "".join(f"{field}\n" for field in fields if pattern.match(field))
+        (self.dist_info / "METADATA").write_text(text, "utf-8", newline="\n")
+
     def _move_metadata(self, stem: str) -> None:
         old = self.dist_info.stem
         for ending in (".data", ".dist-info"):
@@ -158,18 +178,6 @@ class UnpackedWheel:
     def _split(self, file: str) -> tuple[list[str], str]:
         head, gap, body = (self.dist_info / file).read_text("utf-8").partition("\n\n")
         return head.rstrip("\n").split("\n"), f"{gap or chr(10)}{body}"
-
-    def _header(self, file: str, field: str) -> list[str]:
-        lines, _ = self._split(file)
-        return [line.partition(":")[2].strip() for line in lines if line.startswith(f"{field}:")]
-
-    def _set_header(self, file: str, field: str, values: Iterable[str]) -> None:
-        lines, rest = self._split(file)
-        others = [line for line in lines if not line.startswith(f"{field}:")]
-        positions = (index for index, line in enumerate(lines) if line.startswith(f"{field}:"))
-        at = next(positions, len(lines))
-        lines = [*others[:at], *(f"{field}: {value}" for value in values), *others[at:]]
-        (self.dist_info / file).write_text("\n".join(lines) + rest, "utf-8", newline="\n")
 
 
 def _may_use_headers(name: str, file: Path) -> bool:

@@ -1,76 +1,142 @@
-"use strict";
-// The page holds every build, newest first. This shows the one that the visitor chooses.
+// The page holds every build. This shows the one for the choices in the address, and nothing else
+// decides what it shows.
 const form = document.querySelector("form");
 const answer = document.querySelector("#answer");
-const builds = [...document.querySelectorAll("section")].map((section) => ({
-  ...JSON.parse(section.dataset.facts),
-  section,
-}));
-const COVERAGE = {
-  code: ["good", "This wheel has code for your GPU."],
-  driver: ["good", "Your GPU's driver compiles this wheel's code."],
-  ptx: ["doubt", "This wheel has PTX for your GPU, which a recent driver compiles at first use."],
-  partly: ["doubt", "Only some of this wheel's libraries have code for your GPU."],
-  unknown: ["doubt", "This wheel may use your GPU, but its files do not show whether it does."],
-};
+const search = document.querySelector("#card");
+const sections = [...document.querySelectorAll("section")];
+const selects = [...form.querySelectorAll("select")];
+const questions = selects.filter((select) => select.closest(".question"));
+const chosen = () => new URLSearchParams(location.hash.slice(1));
 
-// Offers the values that `among` has for a field, and returns the builds with the chosen one.
-function narrow(among, name, preferred, label = name) {
+// A phone's name for itself has "Linux" or "Mac" too. Every Mac says that it has Intel's processor.
+function visitorsSystem() {
+  const agent = navigator.userAgent;
+  if (/Android|iPhone|iPad|Mobile/.test(agent)) return "";
+  if (/Windows/.test(agent)) return "Windows x86_64";
+  if (/Macintosh/.test(agent)) return "macOS arm64";
+  return /Linux aarch64/.test(agent) ? "Linux aarch64" : /Linux/.test(agent) ? "Linux x86_64" : "";
+}
+
+function architectureNamed(text) {
+  const plain = text
+    .toLowerCase()
+    .replace(new RegExp(data.remarks, "g"), "")
+    .replace(/[^a-z0-9.]/g, "")
+    .replace(new RegExp(data.brands, "g"), "");
+  if (/^(apple|m[1-9](pro|max|ultra)?$)/.test(plain)) return "apple";
+  const target = plain.replace(/^(?:sm|compute)?([1-9]|1\d)\.?(\d)[af]?$/, "sm_$1$2");
+  const isMeant = ([architecture, names]) =>
+    architecture === target ||
+    ["", "rtx", "gtx", "rx"].some((start) => new RegExp(`^(?:${names})$`).test(start + plain));
+  return data.names.find(isMeant)?.[0];
+}
+
+function choice(name, value) {
+  const now = chosen();
+  if (value) now.set(name, value);
+  else now.delete(name);
+  now.sort();
+  if (`${now}` !== `${chosen()}`) history.pushState(null, "", `#${now}`);
+  show();
+}
+
+// Gives a select the first of `values` that it has, and returns that.
+function settle(name, ...values) {
   const select = form.elements[name];
-  const labels = new Map(among.map((build) => [build[name], build[label]]));
-  const value = labels.has(select.value) ? select.value : (among.find(preferred) ?? among[0])[name];
-  select.replaceChildren(...[...labels].map(([key, text]) => new Option(text, key)));
-  select.value = value;
-  return among.filter((build) => build[name] === value);
+  const known = [...select.options].map((option) => option.value);
+  select.value = values.find((value) => known.includes(value)) ?? known[0];
+  return select.value;
 }
 
-function show(event) {
-  const gpu = form.elements.gpu.value;
-  const system = navigator.userAgent.match(/Linux|Windows|Mac/)?.[0].toLowerCase();
-  const here = narrow(builds, "system", (build) => build.system.toLowerCase().startsWith(system));
-  const fitting = here.filter((build) => build.cards[gpu]);
-  const best = fitting.find((build) => build.cards[gpu] === "code") ?? fitting[0];
-  // A new GPU picks its best backend again.
-  if (event?.target.name === "gpu" && best) form.elements.backend.value = best.backend;
-  const ofBackend = narrow(here, "backend", (build) => build.backend !== "cpu", "title");
-  const ofProject = narrow(ofBackend, "project", () => true);
-  form.elements.project.parentNode.hidden = form.elements.project.length < 2;
-  const [chosen] = narrow(ofProject, "version", (build) => build.stable);
-  for (const build of builds) build.section.hidden = build !== chosen;
-
-  const others = new Set(fitting.filter((build) => build !== chosen).map((build) => build.title));
-  const advice = others.size
-    ? `Choose ${[...others].join(" or ")}${others.has(chosen.title) ? " in another version" : ""}.`
-    : `No wheel for ${chosen.system} has any.`;
-  [answer.className, answer.textContent] = COVERAGE[chosen.cards[gpu]] ?? [
-    "bad",
-    `This wheel has no code for your GPU. ${advice}`,
-  ];
-  answer.hidden = !gpu;
+function list(name, labels, value) {
+  const select = form.elements[name];
+  select.replaceChildren(select.options[0], ...[...labels].map(([key, text]) => new Option(text, key)));
+  return settle(name, value);
 }
 
-if (location.protocol.startsWith("http")) {
-  // A shell must find nothing special in the address.
-  const path = new URL(".", location).pathname.replace(
-    /[^\w/%.~-]/g,
-    (letter) => "%" + letter.charCodeAt(0).toString(16),
-  );
-  for (const code of document.querySelectorAll("code")) {
-    const old = document.body.dataset.index.replace(/\/*$/, "/");
-    code.textContent = code.textContent.replaceAll(old, location.origin + path);
+function show() {
+  const now = chosen();
+  const system = settle("system", now.get("system"), visitorsSystem());
+  const gpu = settle("gpu", now.get("gpu")) || (system === "macOS arm64" ? "apple" : "");
+  const name = settle("package", now.get("package"));
+  const offers = data.offers.filter((offer) => offer.package === name);
+  const labels = new Map(offers.map((offer) => [offer.label, offer.title]));
+  const label = list("backend", [...labels].sort(), now.get("backend"));
+  const release = list("version", new Map(offers.map((own) => [own.release, own.release])), now.get("version"));
+
+  const facts = { system, ...(gpu && { gpu }) };
+  const asked = optionsOf(offers, facts, true).flatMap((option) => option.conditions);
+  for (const select of questions) {
+    const value = now.get(select.name) ?? "";
+    // A shared link may have the very version, where the list has only ranges.
+    if (settle(select.name, value) !== value && /^\w[\w.]{0,15}$/.test(value)) {
+      select.add(new Option(value, value, false, true));
+    }
+    if (select.value) facts[select.name] = select.value;
+    select.closest(".question").hidden = !asked.some((condition) => condition.fact === select.name);
   }
-}
-for (const button of document.querySelectorAll("button")) {
-  button.hidden = false;
-  button.addEventListener("click", async () => {
-    const code = button.parentNode.querySelector("code");
-    getSelection().selectAllChildren(code);
-    // A page that is not served over HTTPS has no clipboard, and leaves the text selected.
-    await navigator.clipboard?.writeText(code.textContent);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
-    setTimeout(() => (button.textContent = "Copy"), 2000);
+  document.querySelector("#finding").hidden = Boolean(gpu);
+
+  const found = system && offers.length
+    ? choose(offers, facts, release, label)
+    : { tone: "doubt", reasons: ["Choose the system that you will install on."] };
+  const paragraph = (textContent) => Object.assign(document.createElement("p"), { textContent });
+  answer.className = found.tone;
+  answer.replaceChildren(...found.reasons.map(paragraph));
+  sections.forEach((section, index) => {
+    section.hidden = data.offers[index] !== found.offer;
+    if (!section.hidden) section.querySelectorAll(".command code").forEach(layOut);
   });
 }
-form.addEventListener("change", show);
-form.hidden = false;
+
+// Puts this page's address into a command, and lets its lines break only between words.
+function layOut(code) {
+  if (code.children.length) return;
+  let text = code.textContent;
+  if (location.protocol.startsWith("http")) {
+    // A shell must find nothing special in the address.
+    const escape = (letter) => "%" + letter.charCodeAt(0).toString(16);
+    const path = new URL(".", location).pathname.replace(/[^\w/%.~-]/g, escape);
+    text = text.replaceAll(document.body.dataset.index.replace(/\/*$/, "/"), location.origin + path);
+  }
+  const word = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  code.replaceChildren(...text.split(/(\s+)/).map((part) => (part.trim() ? word(part) : part)));
+}
+
+async function copy(button) {
+  const code = button.parentNode.querySelector("code");
+  const told = button.parentNode.querySelector("output");
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    told.value = "Copied.";
+  } catch {
+    // The browser may refuse, and a page that is not served over HTTPS has no clipboard.
+    getSelection().selectAllChildren(code);
+    told.value = "The browser did not allow that. The text is selected for you to copy.";
+  }
+}
+
+document.querySelector("main").addEventListener("click", ({ target }) => {
+  if (!target.matches(".command button")) return;
+  for (const told of document.querySelectorAll(".command output")) told.value = "";
+  copy(target);
+});
+search.addEventListener("input", () => {
+  const architecture = architectureNamed(search.value);
+  if (architecture) choice("gpu", architecture);
+  const isUnknown = search.value.trim() && !architecture;
+  document.querySelector("#unlisted").textContent = isUnknown
+    ? "No card of that name is known. Choose its family, or Another GPU."
+    : "";
+});
+form.addEventListener("change", ({ target }) => {
+  if (target.name === "gpu") search.value = document.querySelector("#unlisted").textContent = "";
+  if (target.name) choice(target.name, target.value);
+});
+form.addEventListener("submit", (event) => event.preventDefault());
+addEventListener("popstate", () => {
+  search.value = "";
+  show();
+});
+document.body.classList.add("scripted");
 show();

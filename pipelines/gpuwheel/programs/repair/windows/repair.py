@@ -93,7 +93,7 @@ class WindowsRepairer(Repairer):
         # delvewheel patches the package to find its DLLs, but not for a plain LoadLibrary.
         holders = {folder.name for folder in wheel.folder.glob("*.libs")}
         holders |= {str(installed_folder(wheel.folder, path)) for path in bundled}
-        add_to_search_path(wheel.folder, sorted(holders), runtime_folders)
+        add_to_search_path(wheel.folder, sorted(holders), runtime_folders, self.request["plugin"])
         # The bundled DLLs may import more of the excluded ones.
         left_out |= set(filter(exclusions.covers, imported_by_any(find_binaries(wheel.folder))))
         return Bundle(

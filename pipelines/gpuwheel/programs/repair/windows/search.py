@@ -14,10 +14,16 @@ from gpuwheel.programs.repair.windows.finder import add
 from gpuwheel.programs.step import fail
 
 
-def add_to_search_path(root: Path, own: Sequence[str], vendors: Sequence[str]) -> None:
-    """Patch each outermost package. A folder's path starts at site-packages, or at a variable."""
-    if not (folders := [*own, *vendors]):
+def add_to_search_path(
+    root: Path, own: Sequence[str], vendors: Sequence[str], plugin: str | None = None
+) -> None:
+    """Patch each outermost package. A folder's path starts at site-packages, or at a variable.
+
+    A `plugin` cannot change its base wheel's package, so it lists the vendor's folders in a file.
+    """
+    if not (own or vendors):
         return
+    folders = [*own, *(() if plugin else vendors)]
     inits = sorted(root.rglob("__init__.py"), key=lambda path: len(path.parts))
     outermost = [
         init for init in inits if not any(other.parent in init.parent.parents for other in inits)
@@ -26,6 +32,9 @@ def add_to_search_path(root: Path, own: Sequence[str], vendors: Sequence[str]) -
         fail('the wheel has no package whose __init__.py could find the runtime: use "bundle".')
     for init in outermost:
         init.with_name("_gpuwheel_dlls.py").write_bytes(Path(inspect.getfile(add)).read_bytes())
+        if plugin and vendors:
+            listed = "".join(f"{folder}\n" for folder in vendors)
+            init.with_name(f"_gpuwheel_dlls.{plugin}.txt").write_bytes(listed.encode())
         depth = len(init.relative_to(root).parts) - 1
         call = f"__import__(__name__ + '._gpuwheel_dlls', fromlist='*').add({depth}, {folders!r})"
         init.write_bytes(_at_start(init.read_bytes(), call))

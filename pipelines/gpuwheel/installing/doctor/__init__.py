@@ -1,0 +1,1 @@
+"""`gpuwheel doctor`: reads an installed package, and holds it against this machine."""
