@@ -14,9 +14,12 @@ import pytest
 import trustme
 from hypothesis import settings
 
+from gpuwheel.commands import install
 from gpuwheel.engines import open_engine
+from gpuwheel.installing import hardware
 from support.cli import PROJECTS, Cli, fetch_source
 from support.engines import HAS_ENGINE, NO_ENGINE
+from support.machines import MACHINES, write_index
 
 DETACHED = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
 
@@ -111,9 +114,43 @@ def tinyggml(ggml_python, tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def quick_ggml(tinyggml, tmp_path):
+    """tinyggml, with ggml's own CMake files for CUDA and HIP, and one kernel for their sources."""
+    project = shutil.copytree(tinyggml, tmp_path / "quick")
+    sources = project / "vendor/ggml/src/ggml-cuda"
+    named = (sources / "CMakeLists.txt").read_text()
+    for path in sources.rglob("*.cu"):
+        path.write_text("") if path.name in named else path.unlink()
+    shutil.copy(project / "src/backend.cu", sources)
+    return project
+
+
 @pytest.fixture(scope="session")
 def tinyggml_build(tinyggml, tmp_path_factory):
     return Cli(tmp_path_factory.mktemp("built")).build(tinyggml, "--backend", "cpu")
+
+
+@pytest.fixture(scope="session")
+def table_index(tmp_path_factory):
+    return write_index(tmp_path_factory.mktemp("index"))
+
+
+@pytest.fixture
+def plan_on(table_index, tmp_path, monkeypatch):
+    """Returns a function that plans an installation on a machine of the table, and on no other."""
+
+    def plan(machine, name, **options):
+        python = machine.write(root := tmp_path / str(MACHINES.index(machine)))
+        monkeypatch.setenv("PATH", str(python.parent))
+        monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+        monkeypatch.setattr(hardware, "_TOOL_FOLDERS", ())
+        monkeypatch.setattr(hardware, "_from_driver", lambda _: ([], ""))
+        find = functools.partial(hardware.find_hardware, root=root)
+        monkeypatch.setattr(install, "find_hardware", find)
+        return install.plan_installation(name, str(table_index), python=str(python), **options)
+
+    return plan
 
 
 @pytest.fixture

@@ -75,6 +75,6 @@ def test_a_clone_installs_the_test_tools_only_when_pytest_is_run(clone, tmp_path
     # The second time, a plain `uv sync` has removed pytest, and the `pytest` script with it.
     for command in (["run", "gpuwheel", "--version"], ["sync"]):
         uv(*command)
-        assert not installed_in(venv).keys() & {"pytest", "playwright", "mypy", "numpy"}
+        assert not installed_in(venv).keys() & {"pytest", "selenium", "mypy", "numpy"}
         assert f"prefix: {venv}\n" in uv("run", "pytest", "-n0", "-s", "test_it.py")
         uv("run", "pytest", "--version")

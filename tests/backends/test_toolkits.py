@@ -46,18 +46,6 @@ def cuda(tmp_path_factory):
     return Cli(tmp_path_factory.mktemp("cuda")).build(PROJECTS / "saxpy", *CUDA)
 
 
-@pytest.fixture
-def quick_ggml(tinyggml, tmp_path):
-    """tinyggml, with ggml's own CMake files for CUDA and HIP, and one kernel for their sources."""
-    project = shutil.copytree(tinyggml, tmp_path / "quick")
-    sources = project / "vendor/ggml/src/ggml-cuda"
-    named = (sources / "CMakeLists.txt").read_text()
-    for path in sources.rglob("*.cu"):
-        path.write_text("") if path.name in named else path.unlink()
-    shutil.copy(project / "src/backend.cu", sources)
-    return project
-
-
 def test_a_cuda_wheel_holds_what_was_asked_for_and_requires_nvidias_runtime(cuda):
     assert cuda.wheel.name == "saxpy-1.2.3+cu124-py3-none-manylinux_2_28_x86_64.whl"
     assert architectures(cuda) == ["compute_86", "sm_75", "sm_86", "sm_90a"]

@@ -34,7 +34,11 @@ def test_each_machine_gets_its_wheel_of_each_package(plan_on, machine):
         ("a V100", "llama", "The newer release 1.1 has no wheel for your GPU."),
         ("a Mac with an M3", "llama", "The newer release 1.1 has no such wheel for macOS arm64."),
         ("a T4", "speech", "In 1.0, the build for CUDA 12.9 has failed its tests."),
-        ("RTX 3080, on Python 3.11", "kernels", "In 3.1, the build for CUDA 13.0 needs Python 3.12."),
+        (
+            "RTX 3080, on Python 3.11",
+            "kernels",
+            "In 3.1, the build for CUDA 13.0 needs Python 3.12.",
+        ),
         ("RTX 3070, with no AVX2", "kernels", "needs a processor with AVX2."),
         ("RTX 3050, with torch 2.6", "ops", "needs torch 2.11 and a torch for CUDA 13."),
         ("an A100 on CentOS 7", "llama", "The build for CPU needs glibc 2.28 or later."),

@@ -5,13 +5,14 @@ import hashlib
 import http.server
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support.cli import REPOSITORY
+from support.cli import REPOSITORY, wait_for
 from support.fake_github import GitHub, serving
 from support.wheels import TAG, tagged_wheel
 
@@ -52,6 +53,25 @@ def built(tmp_path):
         return wheel
 
     return make
+
+
+@pytest.fixture
+def pypiserver(tmp_path):
+    (folder := tmp_path / "packages").mkdir()
+    (passwords := tmp_path / "passwords").write_text("me:pypi-s3cr3t\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["-i", "127.0.0.1", "-p", str(port), "-P", passwords, "-a", "list,update"]
+    argv = [sys.executable, "-m", "pypiserver", "run", *options, "--disable-fallback", folder]
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        wait_for(is_up)
+        yield f"http://127.0.0.1:{port}/"
+        process.kill()
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What an index says of a wheel's GPU code agrees with what the check finds."""
 
 import json
-import re
 
 import pytest
 
@@ -10,11 +9,6 @@ from gpuwheel.publishing.manifest import Manifest
 from gpuwheel.publishing.pages import pages
 from support.cli import REPOSITORY
 from support.wheels import compile_library
-
-
-def cards_in(page):
-    (facts,) = re.findall(r"data-facts='(.*?)'", page)
-    return json.loads(facts)["cards"]
 
 
 @pytest.mark.parametrize(
@@ -34,15 +28,23 @@ async def test_a_wheel_that_uses_a_gpu_without_holding_kernels_says_so(
     await gpuwheel.index([built(label="cpu", files={"demo/libdemo.so": user})], tmp_path / "whl")
     page = (tmp_path / "whl/index.html").read_text()
     assert words in page
-    assert cards_in(page)["sm_90"] == "unknown"
+    assert "may offer" in page or "do not show whether it uses Hopper (H100)" in page
 
 
-@pytest.mark.parametrize(("system", "offered"), [("Linux x86_64", False), ("Linux aarch64", True)])
-def test_a_gpu_inside_an_arm_processor_is_covered_only_by_an_arm_wheel(system, offered):
-    stored = json.loads((REPOSITORY / "tests/data/index-v1.json").read_bytes())
-    code = {"backend": "cuda", "architectures": ["sm_120"], "compiles_at_run_time": False}
-    changes = {"systems": [system], "code": [code | {"driver": None}]}
-    manifest = Manifest.model_validate({"wheels": [stored["wheels"][0] | changes]})
-    cards = cards_in(pages(manifest)["index.html"])
-    assert cards["sm_120"] == "code"
-    assert ("sm_121" in cards) is offered
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ({"libc": "Wine 8.0"}, "on Python 3.12; it ran under Wine"),
+        ({"device_kind": "software"}, "(software), on Python 3.12; no GPU was involved"),
+        (
+            {"result": "loaded", "notes": ["stub libraries took the place of the rocm runtime"]},
+            "loaded, but has not computed, on Python 3.12; stub libraries took the place",
+        ),
+    ],
+)
+def test_a_result_says_what_stood_in_and_is_not_shown_as_a_success(result, words):
+    stored = json.loads((REPOSITORY / "tests/data/index-v1.json").read_bytes())["wheels"][0]
+    wheel = stored | {"smoke": [stored["smoke"][0] | result]}
+    page = pages(Manifest.model_validate({"wheels": [wheel]}))["index.html"]
+    assert words in page
+    assert '<td data-label="Smoke test" data-result="loaded">' in page

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 import gpuwheel
-from gpuwheel.publishing.install_commands import InstallCommands
+from gpuwheel.installing import commands
+from gpuwheel.installing.listing import read_index
+from gpuwheel.installing.offers import Catalogue
 from gpuwheel.publishing.manifest import read_manifest
 from gpuwheel.publishing.pages import page_paths, pages
 from support.cli import REPOSITORY
@@ -19,9 +21,14 @@ from support.wheels import tagged_wheel
 
 
 def command_for(folder, url, wheel, backend, installer):
-    entries = read_manifest(folder).wheels
-    (own,) = (entry for entry in entries if (entry.name, entry.backend) == (wheel.name, backend))
-    return InstallCommands(entries, url).of(own)[installer]
+    offers = Catalogue(read_index(str(folder))[1]).offers("demo")
+    (own,) = (own for own in offers if (own.first.name, own.first.label) == (wheel.name, backend))
+    if installer == "uv project":
+        lines = commands.for_pyproject(own, url).removeprefix("[project]")
+        return f"cat >>pyproject.toml <<'END'{lines}\nEND\nuv sync"
+    if installer == "pip":
+        return commands.as_text("pip", commands.for_pip(own, url))
+    return commands.as_text("uv pip", commands.for_uv(own, url))
 
 
 @pytest.fixture

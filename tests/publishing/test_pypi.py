@@ -1,36 +1,11 @@
 """Uploads with twine, to a real index server."""
 
-import socket
-import subprocess
-import sys
-
 import pytest
 
 from gpuwheel import Config, UsageError
 from gpuwheel.publishing.distributions import read_distributions
 from gpuwheel.publishing.pypi import Server
-from support.cli import wait_for
-
-LOGIN = {"TWINE_USERNAME": "me", "TWINE_PASSWORD": "pypi-s3cr3t"}
-
-
-@pytest.fixture
-def pypiserver(tmp_path):
-    (folder := tmp_path / "packages").mkdir()
-    (passwords := tmp_path / "passwords").write_text("me:pypi-s3cr3t\n")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    options = ["-i", "127.0.0.1", "-p", str(port), "-P", passwords, "-a", "list,update"]
-    argv = [sys.executable, "-m", "pypiserver", "run", *options, "--disable-fallback", folder]
-
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        wait_for(is_up)
-        yield f"http://127.0.0.1:{port}/"
-        process.kill()
+from support.fake_pypi import LOGIN
 
 
 def test_an_upload_can_be_repeated_and_replaces_nothing(cli, built, pypiserver, install):

@@ -17,6 +17,8 @@ from support.fake_github import REPOSITORY
 from support.fake_sigstore import TOKEN_KEY, WORKFLOW, JsonHandler
 
 API_TOKEN, MINTED_TOKEN = "pypi-st0red", "pypi-m1nted"
+#: The login of the `pypiserver` fixture.
+LOGIN = {"TWINE_USERNAME": "me", "TWINE_PASSWORD": "pypi-s3cr3t"}
 
 
 class PyPI(http.server.ThreadingHTTPServer):

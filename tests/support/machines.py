@@ -125,7 +125,9 @@ class Machine:
         files = {"proc/cpuinfo": f"flags\t\t: fpu {self.flags}\n", **self.files}
         files |= dict.fromkeys(self.libraries.split(), "")
         for tool, text in outputs.items():
-            files[f"{tool}.txt"] = text.replace("\n", "\r\n") if system == "Windows" and tool != "python" else text
+            files[f"{tool}.txt"] = (
+                text.replace("\n", "\r\n") if system == "Windows" and tool != "python" else text
+            )
             files[f"bin/{tool}"] = f'#!/bin/sh\nexec /bin/cat "{root}/{tool}.txt"\n'
         if self.nvidia and self.nvidia.count(",") == 1:
             refusal = """*compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'"""
@@ -134,7 +136,9 @@ class Machine:
         if self.torch:
             version, _, cuda = self.torch.partition(" ")
             lines = [f"__version__ = '{version}'", f"cuda: Optional[str] = {cuda or None!r}"]
-            files["site-packages/torch/version.py"] = "\n".join([*lines, "hip: Optional[str] = None"])
+            files["site-packages/torch/version.py"] = "\n".join(
+                [*lines, "hip: Optional[str] = None"]
+            )
         for tool in write_files(root, files).glob("bin/*"):
             tool.chmod(0o755)
         return root / "bin/python"
@@ -211,13 +215,14 @@ MACHINES = [
              "580.65.06", "8.6", flags="sse4_2 avx"),
     _geforce("RTX 4070, with torch 2.9", "1.1 cu130 | 3.1 cu130 | 1.0 vulkan | 0.5 cu128.torch2.9",
              "580.65.06", "8.9", torch="2.9.1+cu128 12.8"),
-    _geforce("RTX 4080, with a CPU's torch", "1.1 cu130 | 3.1 cu130 | 1.0 vulkan | 0.5 cpu.torch2.11",
-             "580.65.06", "8.9", torch="2.11.0+cpu"),
+    _geforce("RTX 4080, with a CPU's torch",
+             "1.1 cu130 | 3.1 cu130 | 1.0 vulkan | 0.5 cpu.torch2.11", "580.65.06", "8.9", torch="2.11.0+cpu"),
     _geforce("RTX 3050, with torch 2.6", "1.1 cu130 | 3.1 cu130 | 1.0 vulkan | -", "580.65.06",
              "8.6", torch="2.6.0 12.4"),
     _geforce("RTX 4070 Ti SUPER, on Windows", "1.1 cu129 | - | - | -", "581.57", "8.9",
              system=WINDOWS),
-    Machine("two H100", f"1.1 cu130 | {_NEW_SERVER}", "NVIDIA H100 80GB HBM3, 580.95.05, 9.0\n" * 2),
+    Machine("two H100", f"1.1 cu130 | {_NEW_SERVER}",
+            "NVIDIA H100 80GB HBM3, 580.95.05, 9.0\n" * 2),
     Machine("an H100 whose driver is too old for the PTX",
             "1.1 cu129 | - | 0.9 cu129 | 0.5 cu128.torch2.9", "NVIDIA H100 PCIe, 535.183.01, 9.0"),
     Machine("a T4", f"1.1 cu129 | {_OLD_SERVER}", "Tesla T4, 550.54.15, 7.5"),
@@ -227,7 +232,7 @@ MACHINES = [
     Machine("an A100 on CentOS 7", _NOTHING, "NVIDIA A100-SXM4-40GB, 535.54.03, 8.0",
             release="2.17"),
     Machine("a broken driver", _NO_GPU, "NVIDIA-SMI has failed because it couldn't communicate with"
-            " the NVIDIA driver. Make sure that the latest NVIDIA driver is installed and running."),
+            " the NVIDIA driver. Make sure that the latest NVIDIA driver is installed."),
     Machine("a GPU with no driver", _NO_GPU,
             files={f"{_PCI}/class": "0x030000\n", f"{_PCI}/vendor": "0x10de\n"}),
     Machine("an RTX 3060 on Mesa's driver", _VULKAN,

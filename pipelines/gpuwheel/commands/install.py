@@ -16,6 +16,7 @@ from gpuwheel.config.backend_spec import read_backend
 from gpuwheel.errors import GpuwheelError, UsageError, suggest
 from gpuwheel.installing import commands
 from gpuwheel.installing.choice import Choice, choose
+from gpuwheel.installing.conditions import Facts
 from gpuwheel.installing.environment import Environment, find_environment
 from gpuwheel.installing.hardware import Card, Hardware, find_hardware
 from gpuwheel.installing.labels import specs_of
@@ -32,7 +33,9 @@ class Installation:
     """What is to be installed where, and why."""
 
     environment: Environment
+    #: The GPU that the choice is for, and all that is known of the machine with that GPU.
     card: Card
+    facts: Facts
     choice: Choice
     notes: Sequence[str]
     #: The installer's commands, in order. There are none if no wheel fits.
@@ -72,19 +75,18 @@ def plan_installation(
     cards = [
         Card(own.name, {**own.facts, **described}, own.is_integrated) for own in hardware.cards
     ]
-    choices = [
-        choose(offers, {**environment.facts, **hardware.facts, **card.facts}, labels=labels)
-        for card in cards
-    ]
+    common = {**environment.facts, **hardware.facts}
+    choices = [choose(offers, {**common, **card.facts}, labels=labels) for card in cards]
     card, choice = min(
         zip(cards, choices, strict=True),
         key=lambda pair: (not pair[1].uses_gpu, pair[0].is_integrated, pair[1].rank),
     )
+    facts = {**common, **card.facts}
     if not (offer := choice.offer):
-        return Installation(environment, card, choice, hardware.problems, ())
+        return Installation(environment, card, facts, choice, hardware.problems, ())
     notes = [*hardware.problems, *_unused(offer, cards if choice.uses_gpu else ())]
     argvs = _commands(offer, every, requirement, address, environment, installer)
-    return Installation(environment, card, choice, notes, argvs)
+    return Installation(environment, card, facts, choice, notes, argvs)
 
 
 def carry_out(installation: Installation) -> None:

@@ -108,7 +108,7 @@ def read_index(text: str) -> tuple[str, list[Listed]]:
     """Return an index's own address, and its wheels. `text` may name one of its pages."""
     address = _folder_address(text.strip())
     # The install commands name a sub-index, and so may a user.
-    for top in (address, address.rpartition("/")[0]):
+    for top in dict.fromkeys([address, re.sub(r"(?<!/)/[^/]+$", "", address)]):
         if (content := _get(f"{top}/{FILE}")) is not None:
             return top, _parsed(content, top)
     raise UsageError(

@@ -31,12 +31,18 @@ function architectureNamed(text) {
   return data.names.find(isMeant)?.[0];
 }
 
-function choice(name, value) {
+// All that is typed in one go is one step back in the history.
+let isTyping = false;
+
+function choice(name, value, isTyped = false) {
   const now = chosen();
   if (value) now.set(name, value);
   else now.delete(name);
   now.sort();
-  if (`${now}` !== `${chosen()}`) history.pushState(null, "", `#${now}`);
+  if (`${now}` !== `${chosen()}`) {
+    history[isTyped && isTyping ? "replaceState" : "pushState"](null, "", `#${now}`);
+    isTyping = isTyped;
+  }
   show();
 }
 
@@ -123,7 +129,7 @@ document.querySelector("main").addEventListener("click", ({ target }) => {
 });
 search.addEventListener("input", () => {
   const architecture = architectureNamed(search.value);
-  if (architecture) choice("gpu", architecture);
+  choice("gpu", architecture, true);
   const isUnknown = search.value.trim() && !architecture;
   document.querySelector("#unlisted").textContent = isUnknown
     ? "No card of that name is known. Choose its family, or Another GPU."
@@ -135,7 +141,8 @@ form.addEventListener("change", ({ target }) => {
 });
 form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("popstate", () => {
-  search.value = "";
+  search.value = document.querySelector("#unlisted").textContent = "";
+  isTyping = false;
   show();
 });
 document.body.classList.add("scripted");
