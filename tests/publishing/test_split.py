@@ -2,16 +2,22 @@
 
 import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from gpuwheel.checks.wheel import read_wheel
+from gpuwheel.programs.repair.plugin import add_extras, reduce_to_plugin
+from gpuwheel.programs.repair.unpacked import UnpackedWheel
 from support.cli import REPOSITORY, replace_in
 from support.fake_pypi import LOGIN
+from support.wheels import tagged_wheel
 
 PLATFORM = "py3-none-manylinux_2_28_x86_64"
 SPLIT = 'split = true\nbackends = ["cuda12.4", "rocm"]\narch = ["8.6", "gfx1100"]\n'
@@ -26,6 +32,7 @@ def with_login(server):
     return server.replace("//", "//me:pypi-s3cr3t@")
 
 
+@pytest.mark.slow
 def test_the_extras_install_together_and_come_off_one_by_one(
     cli, quick_ggml, pypiserver, install, site
 ):
@@ -72,6 +79,46 @@ def test_the_extras_install_together_and_come_off_one_by_one(
     assert "was tested with another tinyggml-0.1" in cli.run(*publish, **LOGIN).stderr
 
 
+def test_a_plugin_keeps_only_what_its_base_lacks(tmp_path):
+    def unpacked(name, files, requires):
+        own = {"demo/__init__.py": b"", f"{name}-1.0.data/scripts/demo": b"#!python", **files}
+        own[f"{name}-1.0.dist-info/entry_points.txt"] = b"[console_scripts]\n"
+        metadata = f"License: MIT\n  and more\nRequires-Dist: numpy\n{requires}\nA long text"
+        tag = "cp312-cp312-manylinux_2_28_x86_64"
+        wheel = tagged_wheel(tmp_path, own, tag, name=name, metadata=metadata)
+        return UnpackedWheel(wheel, Path(tempfile.mkdtemp(dir=tmp_path)))
+
+    add_extras(base := unpacked("demo", {}, ""), {"cuda12": "demo-cuda12"})
+    assert base.header("METADATA", "Requires-Dist")[1] == 'demo-cuda12==1.0; extra == "cuda12"'
+    whole = unpacked("demo_cuda12", {"demo/libggml-cuda.so": b""}, "Requires-Dist: cublas\n")
+    reduce_to_plugin(whole, base, "cuda", None)
+    plugin = read_wheel(whole.pack(tmp_path / "out"))
+    assert plugin.file_name == f"demo_cuda12-1.0-{PLATFORM}.whl"
+    assert {path.rpartition("/")[2] for path in plugin.members} == {
+        *("libggml-cuda.so", "METADATA", "WHEEL", "RECORD")
+    }
+    assert plugin.metadata.get_all("Requires-Dist") == ["demo==1.0", "cublas"]
+    assert plugin.metadata["License"].split() == ["MIT", "and", "more"]
+    with pytest.raises(SystemExit):
+        reduce_to_plugin(
+            unpacked("demo_cuda12", {"demo/__init__.py": b"1"}, ""), base, "cuda", None
+        )
+
+
+def test_the_base_goes_up_last_and_never_without_its_plugins(cli, built, pypiserver):
+    def recorded(wheel, **changes):
+        record = json.loads((file := wheel.with_suffix(".record.json")).read_text())
+        file.write_text(json.dumps(record | {"target": record["target"] | changes}))
+        return wheel
+
+    base = recorded(built(label="cpu", local=False), extras={"vulkan": "demo-vulkan"})
+    publish = ("publish", "--pypi-url", pypiserver, "--json")
+    assert "requires demo-vulkan 1.0, which is neither" in cli.run(*publish, **LOGIN).stderr
+    plugin = recorded(built(name="demo_vulkan", local=False), extends="demo")
+    files = json.loads(cli.run(*publish, **LOGIN).stdout)["files"]
+    assert [file["name"] for file in files] == [plugin.name, base.name]
+
+
 def test_each_job_of_a_matrix_has_one_plugin_and_the_base(cli, quick_ggml):
     result = cli.run("plan", configured(quick_ggml, SPLIT), "--matrix")
     assert [job["backend"] for job in json.loads(result.stdout)["include"]] == [
@@ -113,7 +160,11 @@ def test_llama_cpp_python_generates_on_vulkan_by_its_extra_and_else_on_the_cpu(
     assert [built.floor["result"] for built in cli.build_all(example)] == ["computed"] * 2
     assert cli.run("publish", "--pypi-url", pypiserver, **LOGIN).returncode == 0
     drivers = next(cache.glob("v1/environments/*-drivers-*/lib/libvulkan_lvp.so")).parents[1]
-    env = {"LD_LIBRARY_PATH": drivers / "lib", "VK_DRIVER_FILES": drivers / "share/vulkan/icd.d"}
+    driver = {"api_version": "1.3.0", "library_path": str(drivers / "lib/libvulkan_lvp.so")}
+    (manifest := tmp_path / "lavapipe.json").write_text(
+        json.dumps({"file_format_version": "1.0.0", "ICD": driver})
+    )
+    env = {"LD_LIBRARY_PATH": drivers / "lib", "VK_DRIVER_FILES": manifest}
     env["GGML_VK_VISIBLE_DEVICES"] = "0"
     for number, (installer, extra) in enumerate(itertools.product(("pip", "uv"), ("[vulkan]", ""))):
         python = tmp_path / f"venv{number}/bin/python"
@@ -129,4 +180,4 @@ def test_llama_cpp_python_generates_on_vulkan_by_its_extra_and_else_on_the_cpu(
         subprocess.run([*start, f"llama-cpp-python{extra}", index], check=True)
         env["GPUWHEEL_BACKEND"] = "vulkan" if extra else "cpu"
         output = subprocess.check_output([python, example / "generate.py"], cwd="/", env=env)
-        assert output.startswith(b"Vulkan0: [" if extra else b"CPU: [")
+        assert re.findall(rb"(?m)^(\w+): \[", output) == [b"CPU", *([b"Vulkan0"] if extra else [])]

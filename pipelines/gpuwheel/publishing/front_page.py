@@ -56,11 +56,12 @@ def front_page(manifest: Manifest, template: jinja2.Template) -> str:
     systems = _SYSTEMS | {system: system for system in named if system not in _SYSTEMS}
     script = "".join((_FOLDER / name).read_text("utf-8") for name in ("choice.js", "front.js"))
     style, index = (_FOLDER / "front.css").read_text("utf-8"), manifest.url or _HERE
-    own = (offer.first for offer in offers if offer.first.project == offer.package)
-    main = next(own, offers[0].first if offers else None)
+    # A plugin's summary is about its backend, so that of the newest other wheel is preferred.
+    ordered = sorted(offers[::-1], key=lambda offer: offer.first.project == offer.package)
+    summaries = {own.package: entries[own.first.label, own.first.name].summary for own in ordered}
     return template.render(
         title=offers[0].package if offers else "No",
-        summary=entries[main.label, main.name].summary if main else "",
+        summary=summaries[offers[0].package] if offers else "",
         packages=catalogue.packages,
         systems=systems,
         vendors={
@@ -69,7 +70,7 @@ def front_page(manifest: Manifest, template: jinja2.Template) -> str:
         },
         questions=questions(_conditions(offers)),
         builds=[_build(offer, entries, index) for offer in offers],
-        data=_data(offers, systems),
+        data=_data(offers, systems) | {"summaries": summaries},
         index=index,
         script=script,
         style=style,

@@ -65,6 +65,8 @@ function show() {
   const system = settle("system", now.get("system"), visitorsSystem());
   const gpu = settle("gpu", now.get("gpu")) || (system === "macOS arm64" ? "apple" : "");
   const name = settle("package", now.get("package"));
+  document.title = document.querySelector("h1").textContent = `${name} wheels`;
+  document.querySelector("#summary").textContent = data.summaries[name];
   const offers = data.offers.filter((offer) => offer.package === name);
   const labels = new Map(offers.map((offer) => [offer.label, offer.title]));
   const label = list("backend", [...labels].sort(), now.get("backend"));
