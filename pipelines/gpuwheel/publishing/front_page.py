@@ -57,8 +57,9 @@ def front_page(manifest: Manifest, template: jinja2.Template) -> str:
     script = "".join((_FOLDER / name).read_text("utf-8") for name in ("choice.js", "front.js"))
     style, index = (_FOLDER / "front.css").read_text("utf-8"), manifest.url or _HERE
     # A plugin's summary is about its backend, so that of the newest other wheel is preferred.
-    ordered = sorted(offers[::-1], key=lambda offer: offer.first.project == offer.package)
-    summaries = {own.package: entries[own.first.label, own.first.name].summary for own in ordered}
+    summaries: dict[str, str] = {}
+    for offer in sorted(offers, key=lambda offer: offer.first.project != offer.package):
+        summaries.setdefault(offer.package, entries[offer.first.label, offer.first.name].summary)
     return template.render(
         title=offers[0].package if offers else "No",
         summary=summaries[offers[0].package] if offers else "",
