@@ -122,6 +122,8 @@ class Backend:
     search_folders: tuple[str, ...] = ()
     #: Globs, from the root folder, of all the folders that the vendor installs its runtime in.
     install_folders: tuple[str, ...] = ()
+    #: In a cross build, the prefix of the gcc that makes stubs of its driver for the target.
+    cross_triple: str | None = None
     #: For a backend that Linux does not have, the one system that has it.
     system: str | None = None
 

@@ -21,7 +21,7 @@ fi
     exec "$GPUWHEEL_MOUNT_TOOLS/bin/python" -IBS "$GPUWHEEL_MOUNT_COMPILER/nvcc_arguments.py" "$@"
 shift
 
-job=other host=-ccbin=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-g++
+job=other host=-ccbin=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/${GPUWHEEL_TRIPLE:-x86_64-conda-linux-gnu}-g++
 for word; do
     case $word in
     -arch=native | --gpu-architecture=native | *-march=native*)
@@ -35,6 +35,12 @@ for word; do
 done
 
 set -- -Xfatbin=-compress-all "$@"
+case ${GPUWHEEL_TRIPLE:-}:$job:$PWD in
+aarch64-*/CompilerIdCUDA) ;;
+# NVIDIA's headers are the same for Arm. Its libraries are in CUDA_HOME, with no device runtime.
+aarch64-*:compile:*) set -- -target-dir=x86_64-linux ${host:+"$host"} "$@" && host= ;;
+aarch64-*) set -- -target-dir=x86_64-linux ${host:+"-ccbin=$CXX"} "-L$CUDA_HOME/lib" -cudadevrt=none "$@" ;;
+esac
 case $job:$PWD in
 compile:*/CMakeFiles/* | other:*) exec "$nvcc" "$@" ;; # The gcc on the path knows how to link.
 esac

@@ -35,8 +35,8 @@ class Options:
         cuda, rocm, sycl, vulkan, metal, cpu or all, with a version if you like: cuda12.6. Repeat
         it, or use commas, for several wheels. cuda+vulkan is one wheel with both.
     platform
-        linux, linux-aarch64, windows, windows-msvc, macos-arm64 or macos-x86_64. Repeat it, or use
-        commas, for several. Default: the engine's own.
+        linux, linux-aarch64, windows, windows-msvc, windows-mingw, macos-arm64 or macos-x86_64.
+        Repeat it, or use commas, for several. Default: the engine's own.
     arch
         The GPU architectures, such as 8.6, sm_90, 12.0+PTX, all-major or gfx1100, or a card's name,
         such as "RTX 3060". Default: current cards.

@@ -305,6 +305,11 @@ class BuildConfig(_Table):
         " vendor's packages on PyPI, from the user's system, or bundled inside it. The default is"
         " `pip` if the vendor has such packages.",
     )
+    cuda_compiler: Annotated[Literal["nvcc", "clang"] | None, values.Lower] = _key(
+        None,
+        "This compiles the CUDA kernels. `clang` is experimental. It is the only choice for"
+        " `windows-mingw`, and can be chosen for Linux on x86-64 in order to test its kernels.",
+    )
     floor: values.Floor = _key(
         "manylinux_2_28",
         "This manylinux tag is the oldest Linux that the wheel must run on. It stands for glibc"
@@ -505,8 +510,8 @@ class Config(_Conditional):
     platforms: values.Words = _key(
         (),
         "Wheels are built for each of these platforms: `linux`, `linux-aarch64`, `windows`,"
-        " `windows-msvc`, `macos-arm64` or `macos-x86_64`. The default is the platform that the"
-        " engine runs on.",
+        " `windows-msvc`, `windows-mingw`, `macos-arm64` or `macos-x86_64`. The default is the"
+        " platform that the engine runs on.",
     )
     packages: Annotated[
         tuple[PackageConfig, ...],

@@ -29,6 +29,7 @@ _PURE = "py3-none-any.whl"
 #: By conda's platform, how the names of the wheels for it end.
 _WHEELS = {
     SUBDIR: r"(py3-none|cp312-cp312|abi3)-manylinux.*x86_64",
+    "linux-aarch64": r"(py3-none|cp312-cp312|abi3)-manylinux.*aarch64",
     "win-64": r"(py3-none|cp312-cp312|abi3)-win_amd64",
     "osx-64": r"(py3-none|cp312-cp312|abi3)-macosx_.*(x86_64|universal2)",
     "osx-arm64": r"(py3-none|cp312-cp312|abi3)-macosx_.*(arm64|universal2)",
@@ -89,7 +90,7 @@ async def solve_definition(
             before = kept.environments.get(name, ())
             others = list(filter(is_deb_or_wheel, before))
         else:
-            others = await find_debs_and_wheels(table, subdir)
+            others = await find_debs_and_wheels(table, table.get("subdir", subdir))
         locked[name] = (*conda, *others)
     return Lock(version=1, environments=locked, extra=tuple(extra))
 

@@ -27,6 +27,8 @@ class Toolkit(Frozen):
     software_device: bool = True
     #: Whether the user named the architectures, which may then overrule any that the project has.
     chosen: bool = Field(False, exclude_if=lambda chosen: not chosen)
+    #: What compiles the kernels, where that is not the vendor's compiler. It is experimental.
+    compiler: str | None = Field(None, exclude_if=lambda compiler: not compiler)
 
 
 class Target(Frozen):

@@ -23,6 +23,7 @@ from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError
 from gpuwheel.kinds import kind_of_wheel
 from gpuwheel.kinds.base import ToolkitUse
+from gpuwheel.locks.cuda_routes import on_route
 from gpuwheel.locks.environments import environments, name_endings
 from gpuwheel.locks.lookup import Locks, find_lock, find_locks
 from gpuwheel.locks.pythons import allowed_pythons, choose_pythons, installs
@@ -144,14 +145,19 @@ async def target_without_record(
     found = {
         spec: await find_lock(spec, locks, store) for spec in _specs(prebuilt, backends, locks)
     }
-    needed = environments(platform, {spec.backend: lock for spec, lock in found.items()}, ())
+    routed = {spec.backend: lock for spec, lock in found.items()}
+    for spec, lock in found.items():
+        with suppress(UsageError):  # Only a runtime that the user installs comes from the SDK.
+            routed[spec.backend] = on_route(lock, spec, platform, None)
+    needed = environments(platform, routed, ())
     return _bare(prebuilt, platform, found).model_copy(update={"environments": needed})
 
 
 def only_for_testing(target: Target, prebuilt: PrebuiltWheel, asked: Sequence[str]) -> Target:
     """Return the target on the Pythons to test, with no environment that only a build needs."""
     pythons = _pythons(prebuilt, asked, target)
-    needs_compiler = any(find_backend(toolkit.backend).needs_stubs for toolkit in target.kits)
+    backends = [find_platform(target.platform).backend(own.backend) for own in target.kits]
+    needs_compiler = any(backend.needs_stubs or backend.cross_triple for backend in backends)
     without = ["checker"] if needs_compiler or target.torch else ["checker", "toolchain"]
     found = environments(find_platform(target.platform), {}, pythons, target.tag, without=without)
     if torch := target.torch:

@@ -13,6 +13,7 @@ from gpuwheel.engines.lockfile import Lock, load_lock
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import UsageError, no_images, raise_together
 from gpuwheel.kinds import PackageFiles, ProjectKind
+from gpuwheel.locks.cuda_routes import on_route
 from gpuwheel.locks.environments import base_environments, environments
 from gpuwheel.locks.extra_packages import with_packages, with_torch_headers
 from gpuwheel.locks.lookup import Locks, find_lock
@@ -77,6 +78,8 @@ async def plan_target(
     toolkits = [
         plan_toolkit(spec, locked[spec.backend], config, platform, uses[spec]) for spec in specs
     ]
+    for spec, toolkit in zip(specs, toolkits, strict=True):
+        locked[spec.backend] = on_route(locked[spec.backend], spec, platform, toolkit.compiler)
     has_commands = config.deps.command or config.repair.command
     needed = environments(
         platform, locked, [*pythons, *([DEFAULT_PYTHON] if has_commands else [])], tag

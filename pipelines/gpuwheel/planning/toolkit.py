@@ -10,6 +10,7 @@ from gpuwheel.config.values import architecture_words
 from gpuwheel.engines.lockfile import Lock
 from gpuwheel.errors import UsageError
 from gpuwheel.kinds.base import ToolkitUse
+from gpuwheel.locks.cuda_routes import compiler_for
 from gpuwheel.model.target import Toolkit
 from gpuwheel.platforms import Platform
 
@@ -41,6 +42,7 @@ def plan_toolkit(
         policy=(config.runtime or backend.policies[0]) if backend.policies else None,
         runtimes=platform.runtimes(backend.runtimes(versions) if versions else ()),
         software_device=use.software_device,
+        compiler=compiler_for(spec, platform, config.cuda_compiler),
     )
 
 

@@ -8,7 +8,7 @@ from gpuwheel.platforms.arm import LinuxArm
 from gpuwheel.platforms.base import Platform
 from gpuwheel.platforms.linux import Linux
 from gpuwheel.platforms.macos import AppleSilicon, IntelMac
-from gpuwheel.platforms.windows import Windows
+from gpuwheel.platforms.windows import Windows, WindowsWithCuda
 from gpuwheel.platforms.windows.native import NativeWindows
 
 __all__ = ["DEFAULT_PLATFORM", "Platform", "find_platform"]
@@ -17,7 +17,15 @@ DEFAULT_PLATFORM = Linux.name
 #: A system's name alone, such as `windows`, means its first entry here.
 PLATFORMS: dict[str, Platform] = {
     platform.name: platform
-    for platform in (Linux(), LinuxArm(), Windows(), NativeWindows(), AppleSilicon(), IntelMac())
+    for platform in (
+        Linux(),
+        LinuxArm(),
+        Windows(),
+        NativeWindows(),
+        WindowsWithCuda(),
+        AppleSilicon(),
+        IntelMac(),
+    )
 }
 _SYSTEMS = {
     "linux": r"(many)?linux[\d_]*?",
@@ -36,9 +44,9 @@ def platforms_named(name: str) -> list[Platform]:
     """Return every platform that a name may mean, the usual one first."""
     for system, spellings in _SYSTEMS.items():
         for machine, aliases in {r"\w+": "", **_MACHINES}.items():
-            pattern = rf"({spellings})[-_/]?({aliases})(?P<msvc>[-_]msvc)?"
+            pattern = rf"({spellings})[-_/]?({aliases})(?P<compiler>[-_](msvc|mingw))?"
             if match := re.fullmatch(pattern, name.strip().lower()):
-                compiler = "-msvc" if match["msvc"] else "(-msvc)?"
+                compiler = (match["compiler"] or "(-msvc)?").replace("_", "-")
                 own = re.compile(rf"{system}-({machine}){compiler}")
                 if found := [PLATFORMS[key] for key in PLATFORMS if own.fullmatch(key)]:
                     return found

@@ -79,6 +79,10 @@ class Platform(Protocol):
     backend_limit: str = ""
     #: What runs a cross target's programs on the build platform.
     emulator: str | None = None
+    #: conda's name for a cross target.
+    target_subdir: str = ""
+    #: What can compile its CUDA, the default first.
+    cuda_compilers: tuple[str, ...] = ("nvcc",)
     #: The lock that has the Pythons which its wheels run on.
     python_lock: str = "python"
     #: The GitHub Actions runner that builds for it.

@@ -22,7 +22,7 @@ defer_object() {
     case $output in *.o | *.obj) ;; *) return ;; esac
     case $1 in
     *-gcc | *-g++) assembler=$1 ;;
-    *) assembler=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/x86_64-conda-linux-gnu-gcc ;;
+    *) assembler=$GPUWHEEL_MOUNT_TOOLCHAIN/bin/${GPUWHEEL_TRIPLE:-x86_64-conda-linux-gnu}-gcc ;;
     esac
     defer "$output" /bin/sh -euc 'ccache=$1 launcher=$2; shift 2; . "$GPUWHEEL_MOUNT_COMPILER/cached.sh"' \
         sh "$ccache" "$launcher" "$@"

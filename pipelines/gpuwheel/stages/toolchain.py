@@ -5,6 +5,7 @@ from gpuwheel.model.target import Target
 from gpuwheel.platforms import find_platform
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.cxx_runtime import with_cxx_runtime
+from gpuwheel.stages.driver_stubs import with_driver_stubs
 from gpuwheel.stages.tools import Toolchain
 
 
@@ -36,4 +37,4 @@ async def toolchain(runner: Runner, target: Target) -> Toolchain:
             locked=target.environments,
             pins=target.pins,
         )
-        return await with_cxx_runtime(runner, tools)
+        return await with_driver_stubs(runner, await with_cxx_runtime(runner, tools))

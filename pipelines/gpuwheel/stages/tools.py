@@ -122,6 +122,7 @@ class Toolchain:
             more = {**self.platform.sdk_env, **self.backend.compile_env, **architectures}
             env |= more | {"PATH": self.platform.separator.join([env["PATH"], more["PATH"]])}
             env |= {"GPUWHEEL_ARCH_CHOSEN": "1"} if self.toolkit.chosen else {}
+            env |= {"GPUWHEEL_DEVICE_COMPILER": name} if (name := self.toolkit.compiler) else {}
             env["GPUWHEEL_SDK_DIGEST"] = _digest_of_mounts(self.mounts("sdk", "launcher"))
         return env
 

@@ -1,8 +1,9 @@
-"""Gives a call of nvcc the build's architectures and a seed, and then hands it back to cuda.sh.
+"""Gives a call of nvcc the build's architectures and a seed, and hands it to cuda.sh or to clang.
 
 It runs alone, for every call, and so imports little.
 """
 
+import glob
 import mmap
 import os
 import re
@@ -27,6 +28,7 @@ _OTHER_WORK = re.compile(
 _MAKES_DEVICE_CODE = re.compile(r".*\.cu|cu|--?x=cu|-dlink|--device-link")
 _COMPILES = {"-c", "--compile", "-dc", "--device-c"}
 _FROM_CMAKE = "-forward-unknown-to-host-compiler"
+_WITH_CLANG = os.environ.get("GPUWHEEL_DEVICE_COMPILER") == "clang"
 
 
 def split(words: Sequence[str], names: Collection[str]) -> tuple[list[str], list[tuple[str, str]]]:
@@ -127,7 +129,8 @@ def _with_seed(words: list[str]) -> list[str]:
         return words
     with open(f"{os.environ['GPUWHEEL_MOUNT_SDK']}/bin/nvcc", "rb") as file:  # noqa: PTH123
         # Asking nvcc would cost each compile another process. Older ones lack the option.
-        if mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"frandom-seed") < 0:
+        program = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if program.find(b"frandom-seed") < 0 and not _WITH_CLANG:
             return words
     # Objects that are linked together need different seeds, whatever the engine's folders are.
     names = [os.getcwd(), *(word for word in words if word.endswith((".o", ".cu")))]  # noqa: PTH109
@@ -136,10 +139,45 @@ def _with_seed(words: list[str]) -> list[str]:
     return [f"--frandom-seed={seed}", *words]
 
 
+def _is_for_nvcc_itself(words: Sequence[str]) -> bool:
+    """CMake learns of the toolkit from nvcc's first compile, and a call with no file is a query."""
+    has_file = any(word[:1] != "-" and os.path.isfile(word) for word in words)  # noqa: PTH113
+    return os.getcwd().endswith("/CompilerIdCUDA") or not has_file  # noqa: PTH109
+
+
+def _run_clang(words: list[str]) -> None:
+    sys.path.insert(0, folder := os.environ["GPUWHEEL_MOUNT_COMPILER"])
+    import clang_arguments  # type: ignore[import-not-found]
+
+    try:
+        options = clang_arguments.read_options(words)
+        if not clang_arguments.has_cuda(options):
+            host = clang_arguments.for_host(options)
+            links = {"-c", "-E", "-M", "-MM"}.isdisjoint(host) and (
+                "-cudart",
+                "none",
+            ) not in options
+            host += [f"-L{os.environ['CUDA_HOME']}/lib", "-lcudart"] if links else []
+            os.execv(os.environ["CXX"], [os.environ["CXX"], *host])
+        # A probe of CMake's may name no architecture.
+        named = code_named([option for option in options if option[0] in _ARCHITECTURE_OPTIONS])
+        code = named or set(os.environ["GPUWHEEL_CUDA_CODE"].split()[:1])
+        words = clang_arguments.for_clang(options, code, os.environ)
+    except clang_arguments.UntranslatableError as error:
+        sys.exit(
+            f"gpuwheel: error: clang compiles this build's CUDA, and has no equivalent of nvcc's"
+            f" {error}. Have the project leave that out, or build with nvcc."
+        )
+    (clang,) = glob.glob(f"{os.environ['GPUWHEEL_MOUNT_SDK']}/bin/clang-[0-9]*")  # noqa: PTH207
+    os.execve(f"{folder}/cc", [f"{folder}/cc", *words], os.environ | {"GPUWHEEL_DRIVER": clang})
+
+
 if __name__ == "__main__":
     # The step already has a compile on every core, and sccache cannot split one with threads.
     given = [word for word in split(sys.argv[1:], _THREADS)[0] if not re.fullmatch(r"-t\d+", word)]
     given += _taken_from_variables()
     script = f"{os.environ['GPUWHEEL_MOUNT_COMPILER']}/nvcc"
     given = _with_seed(_with_architectures(_without_our_host_compiler(given)))
+    if _WITH_CLANG and not _is_for_nvcc_itself(given):
+        _run_clang(given)
     os.execv(script, [script, "--settled", *given])

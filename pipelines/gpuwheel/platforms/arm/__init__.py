@@ -1,14 +1,17 @@
 """Linux on 64-bit Arm, built on x86-64 and tested there under QEMU."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
+from gpuwheel.backends import Backend, find_backend
 from gpuwheel.engines.lockfile import load_lock
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Script, Tree
 from gpuwheel.errors import UsageError
 from gpuwheel.platforms.base import cpython_markers, with_target_pythons
+from gpuwheel.platforms.cross_cuda import cross_cuda
 from gpuwheel.platforms.linux_root import GCC_SCRIPT, OnLinuxRoot, cross_gcc
 from gpuwheel.platforms.processors import Arm64
 
@@ -33,9 +36,10 @@ class LinuxArm(Arm64, OnLinuxRoot):
             "GPUWHEEL_CMAKE_PLATFORM": "{compiler}/platform.cmake",
         }
     )
-    backends = ("cpu", "vulkan")
+    backends = ("cpu", "cuda", "vulkan")
     backend_limit = "gpuwheel has no lock of its toolkit for Arm"
     emulator = "QEMU"
+    target_subdir = "linux-aarch64"
     python_lock = "arm"
     repair_program = "gpuwheel.programs.repair.linux.repair"
     smoke_program = "gpuwheel.programs.smoke.arm.smoke"
@@ -55,11 +59,20 @@ class LinuxArm(Arm64, OnLinuxRoot):
         self, environments: Mapping[str, Environment], tag: str
     ) -> dict[str, Environment]:
         lock = load_lock("arm", self.subdir)
-        names = ["toolchain", "emulator"]
-        if "drivers" in environments:
-            names.append("drivers")
-        found = {**environments, **{name: lock.environment(name) for name in names}}
+        found = {
+            **environments,
+            **{name: lock.environment(name) for name in ("toolchain", "emulator")},
+        }
+        # CUDA's drivers stay, since the stubs for Arm are made from them.
+        for name, own in environments.items():
+            if own.mount == "drivers" and any("vulkan" in package.name for package in own.packages):
+                found[name] = lock.environment("drivers")
         return with_target_pythons(found, lock, "Arm", self.name)
+
+    def backend(self, name: str) -> Backend:
+        if name == "cuda":
+            return cross_cuda(_TRIPLE, "lib")
+        return dataclasses.replace(find_backend(name), library_folders=())  # They are x86-64's.
 
     def shared_cxx_triple(self, tag: str) -> str | None:
         return _TRIPLE

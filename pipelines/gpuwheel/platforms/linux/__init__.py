@@ -18,6 +18,7 @@ class Linux(X86, OnLinuxRoot):
     tag, tags = "manylinux_2_28_x86_64", r"(many)?linux\w*_x86_64"
     floors = MappingProxyType({floor: f"{policy}_x86_64" for floor, policy in FLOORS.items()})
     markers = cpython_markers("Linux", "linux", "x86_64")
+    cuda_compilers = ("nvcc", "clang")
     repair_program = "gpuwheel.programs.repair.linux.repair"
     smoke_program = "gpuwheel.programs.smoke.linux.smoke"
 

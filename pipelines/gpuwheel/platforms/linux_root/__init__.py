@@ -74,7 +74,9 @@ class OnLinuxRoot(Platform):
         if backend and backend.commands:
             own = PACKAGES / f"gpuwheel/backends/{backend.name}.sh"
             files |= dict.fromkeys(backend.commands, Script(content=own.read_bytes()))
-            files |= files_by_name(*own.parent.glob(f"{backend.name}_scripts/*.py"))
+            for path in (helpers := own.with_name(f"{backend.name}_scripts")).rglob("*.*"):
+                if path.suffix != ".pyc":
+                    files[path.relative_to(helpers).as_posix()] = path.read_bytes()
             if (settings := own.with_suffix(".cmake")).exists():
                 files["backend.cmake"] = settings.read_bytes()
         return await engine.create(files)

@@ -1,13 +1,16 @@
 """Windows on x86-64, built on Linux with MinGW-w64 and tested there under Wine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
+from gpuwheel.backends import Backend, find_backend
+from gpuwheel.backends.base import Runtime
 from gpuwheel.engines.lockfile import load_lock
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Environment, Script, Tree
 from gpuwheel.platforms.base import cpython_markers, ignoring_floor, with_target_pythons
+from gpuwheel.platforms.cross_cuda import WINDOWS_DRIVER, cross_cuda, on_windows
 from gpuwheel.platforms.linux_root import OnLinuxRoot, cross_gcc
 from gpuwheel.platforms.processors import X86
 
@@ -41,6 +44,8 @@ class Windows(X86, OnLinuxRoot):
     backends: tuple[str, ...] | None = ("cpu", "vulkan")
     backend_limit = "its compiler does not work with MinGW"
     emulator: str | None = "Wine"
+    target_subdir = "win-64"
+    cuda_compilers: tuple[str, ...] = ("clang",)
     python_lock = "windows"
     repair_program = "gpuwheel.programs.repair.windows.repair"
     smoke_program = "gpuwheel.programs.smoke.windows.smoke"
@@ -56,5 +61,20 @@ class Windows(X86, OnLinuxRoot):
         found = {**environments, **{name: lock.environment(name) for name in ("toolchain", "wine")}}
         return with_target_pythons(found, lock, "Windows", "windows")
 
+    def backend(self, name: str) -> Backend:
+        if name == "cuda":
+            return cross_cuda(_TRIPLE, "bin", "bin/x86_64", driver_libraries=WINDOWS_DRIVER)
+        return find_backend(name)
+
+    def runtimes(self, runtimes: Sequence[Runtime]) -> tuple[Runtime, ...]:
+        return tuple(map(on_windows, runtimes))
+
     def cross_compiler_files(self) -> Mapping[str, bytes | Script]:
         return cross_gcc(_TRIPLE, _HERE / "cc.sh", _HERE / "platform.cmake", _HERE / "names.cmake")
+
+
+class WindowsWithCuda(Windows):
+    """The same, where it is asked for by name. Only then does clang compile its CUDA."""
+
+    name = "windows-x86_64-mingw"
+    backends = ("cpu", "cuda", "vulkan")

@@ -29,6 +29,8 @@ for gcc_libraries in "$first"/lib/gcc/x86_64-w64-mingw32/*; do :; done
 export GPUWHEEL_LINK_FLAGS="-L$archives -L$gcc_libraries -L$first/x86_64-w64-mingw32/sysroot/usr/lib
     -Wl,--no-insert-timestamp
     -Wl,--exclude-libs,libgcc_eh.a:libgomp.a:libpthread.a:libwinpthread.a"
+# NVIDIA's tools find device code by the names that MSVC gives its sections, which have 8 letters.
+[ -z "${GPUWHEEL_DEVICE_COMPILER:-}" ] || GPUWHEEL_LINK_FLAGS="$GPUWHEEL_LINK_FLAGS -Wl,--disable-long-section-names"
 
 # On Windows, gcc keeps AVX values on a stack that it cannot align for them (gcc bug 54412).
 exec "$GPUWHEEL_MOUNT_COMPILER/cc" -Wa,-muse-unaligned-vector-move -Wa,-mbig-obj "$@"

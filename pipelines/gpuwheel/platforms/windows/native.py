@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -15,6 +14,7 @@ from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.values import Tree
 from gpuwheel.errors import EngineError
 from gpuwheel.platforms.base import files_by_name
+from gpuwheel.platforms.cross_cuda import WINDOWS_DRIVER, on_windows
 from gpuwheel.platforms.native import BUILD_TOOLS, Native
 from gpuwheel.platforms.processors import X86
 from gpuwheel.platforms.windows import Windows
@@ -32,7 +32,7 @@ _BACKENDS: dict[str, dict[str, object]] = {
         },
         "commands": (),
         "device_variables": ("CUDA_PATH", "CUDA_VISIBLE_DEVICES"),
-        "driver_libraries": ("nvcuda.dll", "nvml.dll"),
+        "driver_libraries": WINDOWS_DRIVER,
         "library_folders": _FOLDERS,
         "embedded_packages": ("cuda-cudart", "cuda-cccl_win-64"),
     },
@@ -80,7 +80,7 @@ class NativeWindows(X86, Native):
         return dataclasses.replace(find_backend(name), **_BACKENDS.get(name, {}))  # type: ignore[arg-type]
 
     def runtimes(self, runtimes: Sequence[Runtime]) -> tuple[Runtime, ...]:
-        return tuple(map(_on_windows, runtimes))
+        return tuple(map(on_windows, runtimes))
 
     async def compiler(self, engine: Engine, backend: Backend | None = None) -> Tree:
         files = files_by_name(_HERE / "msvc.py", _HERE / "msvc.cmake")
@@ -92,16 +92,6 @@ class NativeWindows(X86, Native):
         if not await run_sync(find_visual_studio):
             raise EngineError(
                 "vswhere finds no Visual Studio with the C++ compiler for x64.",
-                "Install the Build Tools 2022 with 'Desktop development with C++'. Or build cpu"
-                " and vulkan wheels with MinGW: --engine dagger.",
+                "Install the Build Tools 2022 with 'Desktop development with C++'. Or build"
+                " with MinGW: --engine dagger --platform windows-mingw.",
             )
-
-
-def _on_windows(runtime: Runtime) -> Runtime:
-    """Translate a runtime's names from Linux.
-
-    For example, libcublas.so.12 in nvidia/cublas/lib is cublas64_12.dll in nvidia/cublas/bin.
-    """
-    (names,) = re.findall(r"\(.*\)", runtime.libraries)
-    folder = runtime.folder and runtime.folder.removesuffix("/lib") + "/bin"
-    return Runtime(rf"(?i:{names}(64)?_[\d_]+\.dll)", runtime.requirement, folder)

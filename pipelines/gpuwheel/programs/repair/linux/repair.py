@@ -62,7 +62,7 @@ class LinuxRepairer(Repairer):
 
     def search_folders(self, project: list[Path], sdks: list[Path]) -> list[Path]:
         if self._is_cross_build:
-            return [*project, *mount("toolchain").glob(f"lib/gcc/{self._machine}-*/*")]
+            return [*project, *sdks, *mount("toolchain").glob(f"lib/gcc/{self._machine}-*/*")]
         image = _folders_of_image() if self.request["bundle_from_root"] else []
         return [*project, *sdks, mount("toolchain") / "lib", *image]
 

@@ -39,6 +39,18 @@ def imports(path: Path) -> dict[str, list[str]]:
         }
 
 
+def exports(path: Path) -> list[str]:
+    """Return the names that a DLL exports."""
+    import pefile
+
+    # By default, pefile stops at 8,192 names, and cuts each after 512 bytes.
+    pefile.MAX_SYMBOL_NAME_LENGTH = 1 << 16
+    with pefile.PE(str(path), fast_load=True, max_symbol_exports=1 << 16) as image:
+        image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_EXPORT"]])
+        table = getattr(image, "DIRECTORY_ENTRY_EXPORT", None)
+        return [symbol.name.decode() for symbol in (table.symbols if table else ()) if symbol.name]
+
+
 def imported_by_any(binaries: Iterable[Path]) -> set[str]:
     """Return the lower-case names of the DLLs that these binaries import."""
     return {name for binary in binaries for name in imports(binary)}

@@ -21,6 +21,7 @@ from gpuwheel.programs.repair.windows.binaries import (
     is_x86_64,
 )
 from gpuwheel.programs.repair.windows.delve import run_delvewheel
+from gpuwheel.programs.repair.windows.private_names import make_private
 from gpuwheel.programs.repair.windows.runtimes import provide_runtimes
 from gpuwheel.programs.repair.windows.search import add_to_search_path
 from gpuwheel.programs.step import activate, fail, mount, read_request
@@ -88,6 +89,8 @@ class WindowsRepairer(Repairer):
         excluded = {*drivers, *globs, *left_out, *policies}
         included = [glob for glob, folder in self.request["include"].items() if not folder]
         wheel, bundled = run_delvewheel(wheel, folders, excluded, _matching(folders, included))
+        if suffix := self.request["private_suffix"]:
+            make_private(wheel.folder, suffix, bundled)
         copy_beside(wheel.folder, bundled)
 
         # delvewheel patches the package to find its DLLs, but not for a plain LoadLibrary.

@@ -27,14 +27,17 @@ def install(folder: Path, wheel: Path) -> Path:
     interpreter.chmod(0o755)
     # Mesa needs a newer glibc than the baseline's, so Python runs on the drivers' glibc if there is
     # one. `enter_floor` checks separately that the wheel loads on the baseline.
-    system = [drivers / _DEBIAN for drivers in mounted("drivers")] or [_baseline_glibc()]
+    system = _lavapipe() or [_baseline_glibc()]
     run(
         *(mount("tools") / "bin/patchelf", "--set-interpreter", system[0] / _LOADER),
         *("--force-rpath", "--set-rpath", ":".join(map(str, [*system, target / "lib"]))),
         interpreter,
     )
     # With this script as its argv[0], Python starts its child processes through QEMU too.
-    words = [str(_qemu()), "-0", str(command), "-E", f"LD_LIBRARY_PATH={system[0]}"]
+    search = ":".join(
+        map(str, [system[0], *_nvidias(), *([] if _lavapipe() else [_cxx_runtime()])])
+    )
+    words = [str(_qemu()), "-0", str(command), "-E", f"LD_LIBRARY_PATH={search}"]
     words.append(str(interpreter))
     command.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     command.chmod(0o755)
@@ -43,21 +46,38 @@ def install(folder: Path, wheel: Path) -> Path:
 
 def enter_floor(python: Path, request: Request, notes: list[str]) -> dict[str, str]:
     """Check the wheel's libraries against the baseline's glibc."""
-    (runtime := mount("tmp") / "runtime").mkdir()
-    # These are newer than the baseline's. The check has held the wheel to the versions of its tag.
-    for name in ("libgcc_s.so.1", "libstdc++.so.6"):
-        (runtime / name).symlink_to(mount("target") / "lib" / name)
-    loader = Loader(_baseline_glibc() / _LOADER, (_baseline_glibc(), runtime), _qemu())
+    loader = Loader(_baseline_glibc() / _LOADER, (_baseline_glibc(), _cxx_runtime()), _qemu())
     # Debian's Vulkan loader cannot be loaded on the baseline, so no symbol is looked up in it.
-    notes += require_loadable(loader, python.parents[1], [], request)
+    notes += require_loadable(loader, python.parents[1], _nvidias(), request)
+    stubs = (path for drivers in mounted("drivers") for path in drivers.glob("lib/*.so.1"))
+    notes += [f"a stub library took the place of the driver's {stub.name}" for stub in stubs]
     env = {"GPUWHEEL_EMULATOR": "QEMU"}
-    for drivers in mounted("drivers"):
+    for folder in _lavapipe():
         (described := mount("tmp") / "lavapipe.json").write_text(
             '{"file_format_version": "1.0.0", "ICD": {"api_version": "1.3.0",'
-            f' "library_path": "{drivers / _DEBIAN}/libvulkan_lvp.so"}}}}'
+            f' "library_path": "{folder}/libvulkan_lvp.so"}}}}'
         )
         env["VK_DRIVER_FILES"] = str(described)
     return env
+
+
+def _lavapipe() -> list[Path]:
+    return [folder for drivers in mounted("drivers") for folder in drivers.glob(_DEBIAN)]
+
+
+def _nvidias() -> list[Path]:
+    """Return the folders of the driver's stubs, and of a runtime that users install themselves."""
+    stubs = [] if _lavapipe() else [drivers / "lib" for drivers in mounted("drivers")]
+    return [*stubs, *(path for sdk in mounted("sdk") for path in sorted(sdk.glob("site/*/*/lib")))]
+
+
+def _cxx_runtime() -> Path:
+    """These are newer than the baseline's. The check has held the wheel to its tag's versions."""
+    if not (folder := mount("tmp") / "runtime").exists():
+        folder.mkdir()
+        for name in ("libgcc_s.so.1", "libstdc++.so.6"):
+            (folder / name).symlink_to(mount("target") / "lib" / name)
+    return folder
 
 
 def _baseline_glibc() -> Path:

@@ -12,7 +12,7 @@ from gpuwheel.programs.step import mount
 
 
 def load_everything(
-    python: Path, packages: Path, request: Request, variables: Mapping[str, str]
+    python: Path, packages: Path, request: Request, variables: Mapping[str, str], *folders: Path
 ) -> list[str]:
     """Load every DLL. ggml itself silently skips a plugin that it cannot load."""
     (wheel,) = mount("wheel").glob("*.whl")
@@ -28,7 +28,7 @@ def load_everything(
         if any(re.fullmatch(pattern, path.name) for pattern in request["runtimes"])
     }
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    env |= {**variables, "GPUWHEEL_DLL_FOLDERS": ";".join(sorted(vendors))}
+    env |= {**variables, "GPUWHEEL_DLL_FOLDERS": ";".join([*sorted(vendors), *map(str, folders)])}
     # Wine's server outlives its first program, and would hold a pipe open.
     with (log := mount("tmp") / "load.log").open("w") as file:
         argv = [python, "-I", Path(__file__).with_name("load.py"), packages, *names]

@@ -7,7 +7,7 @@ from gpuwheel.programs.smoke.main import main
 from gpuwheel.programs.smoke.request import Request
 from gpuwheel.programs.smoke.windows.loading import load_everything
 from gpuwheel.programs.smoke.windows.wine import linked, set_up
-from gpuwheel.programs.step import mount, read_request
+from gpuwheel.programs.step import mount, mounted, read_request
 from gpuwheel.programs.venv import install_for_cross_target
 
 
@@ -26,9 +26,19 @@ def install(folder: Path, wheel: Path) -> Path:
 
 
 def enter_floor(python: Path, request: Request, notes: list[str]) -> dict[str, str]:
-    """Load every DLL. Wine serves as the baseline, so nothing else has to be set up."""
-    notes += load_everything(python, python.parents[1] / "python/Lib/site-packages", request, {})
-    return {}
+    """Provide what a user's machine would, and load every DLL. Wine serves as the baseline."""
+    top, toolkit = python.parents[1], mount("tmp") / "toolkit"
+    for stub in (path for drivers in mounted("drivers") for path in drivers.glob("lib/*.dll")):
+        (top / "wine/prefix/drive_c/windows/system32" / stub.name).symlink_to(stub)
+        notes.append(f"a stub library took the place of the driver's {stub.name}")
+    (toolkit / "bin").mkdir(parents=True)
+    for folder in request["runtime_folders"]:
+        for library in (mount("sdk") / folder).glob("*.dll"):
+            (toolkit / "bin" / library.name).symlink_to(library)
+    packages = top / "python/Lib/site-packages"
+    notes += load_everything(python, packages, request, {}, toolkit / "bin")
+    # NVIDIA's installer sets this variable.
+    return {"CUDA_PATH": f"Z:{toolkit}"} if request["runtime_folders"] else {}
 
 
 if __name__ == "__main__":
