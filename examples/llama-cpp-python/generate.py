@@ -1,6 +1,7 @@
 """Generates tokens from a tiny random model, on the CPU and with every layer on the device.
 
-It passes if the two agree. It needs the `gguf` package, and downloads nothing.
+It passes if the two agree. With --cpu, it leaves out the device. It needs the `gguf` package, and
+downloads nothing.
 """
 
 import ctypes
@@ -93,7 +94,7 @@ def main() -> None:
         write_model(path)
         expected, lead, devices = generate(path, gpu_layers=0)
         print(f"{', '.join(devices)}: {expected} (least lead {lead:.3f})")
-        if os.environ.get("GPUWHEEL_BACKEND") == "cpu":
+        if os.environ.get("GPUWHEEL_BACKEND") == "cpu" or "--cpu" in sys.argv:
             return
         tokens, _, devices = generate(path, gpu_layers=-1)
         print(f"{', '.join(devices)}: {tokens}")

@@ -12,7 +12,7 @@ from gpuwheel.installing.doctor.package import read_package
 from gpuwheel.installing.environment import find_environment
 from gpuwheel.installing.hardware import Card, Hardware
 from support.cli import write_files
-from support.device_code import compile_cuda, compile_hip, compile_shader
+from support.device_code import KERNEL, compile_cuda, compile_hip, compile_shader
 from support.wheels import compile_library, tagged_wheel
 
 LOADS = b"import ctypes; ctypes.CDLL(__path__[0] + '/libdemo.so')"
@@ -73,6 +73,7 @@ def only(diagnosis, kind):
 
 async def test_a_cpu_build_gets_the_extra_for_this_gpu(engine, put, examine):
     extras = "Provides-Extra: cuda12\nProvides-Extra: vulkan\n"
+    extras += 'Requires-Dist: demo-cuda12==1.0; extra == "cuda12"\n'
     put(await compile_library(engine, "int f() { return 1; }"), metadata=extras)
     assert only(examine("sm_89"), "cpu-build").commands == ('pip install "demo[cuda12]==1.0"',)
     assert only(examine("gfx1100"), "cpu-build").commands == ('pip install "demo[vulkan]==1.0"',)
@@ -86,6 +87,14 @@ async def test_cuda_code_is_held_against_the_card_and_its_driver(engine, put, ex
     assert "needs 525 or later" in only(examine("sm_86", driver="470"), "driver").text
     assert "PTX needs 550" in only(examine("sm_120", driver="535"), "driver").text
     assert only(examine(), "no-gpu")
+
+
+async def test_a_library_that_is_opened_by_name_is_looked_for_too(engine, put, examine):
+    code = f'{KERNEL}\nconst char *opened = "libcublas.so.99";'
+    put(await compile_cuda(engine, "-arch=sm_86", code))
+    diagnosis = examine("sm_86")
+    assert diagnosis.verdict == "unknown"
+    assert "It needs libcublas.so.99" in diagnosis.causes[0].text
 
 
 async def test_the_command_asks_the_driver_and_takes_the_name_that_is_imported(

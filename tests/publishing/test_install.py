@@ -12,6 +12,12 @@ INSTALL = f"{sys.executable} -m gpuwheel install"
 
 
 @pytest.fixture
+def with_pip(pip):
+    """A line of shell that lets the active environment import pip."""
+    return f'echo {pip.parent} >"$(echo .venv/lib/*/site-packages)/pip.pth"\n'
+
+
+@pytest.fixture
 async def index(built, site, tmp_path):
     cuda = {"metadata": "Requires-Dist: other\n"}
     wheels = [built("1.0", "cpu"), built("1.0", "cu126", **cuda), built("1.1", "vulkan")]
@@ -24,19 +30,21 @@ async def index(built, site, tmp_path):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_the_wheel_goes_into_the_active_environment(index, install, pip, installer):
-    with_pip = f'echo {pip.parent} >"$(echo .venv/lib/*/site-packages)/pip.pth"\n'
+def test_the_wheel_goes_into_the_active_environment(index, install, with_pip, installer):
     command = f"{INSTALL} Demo==1.0 --index {index}/index.html --backend cuda --gpu none"
     script = f"{with_pip * (installer == 'pip')}{command} | grep '{installer} .*install '"
     assert install(f"{script}\npython -c 'import other'") == "1.0 cu126"
 
 
-async def test_another_backends_distribution_is_removed_first(built, site, install, tmp_path):
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+async def test_another_backends_distribution_is_removed_first(
+    built, site, install, tmp_path, with_pip, installer
+):
     wheels = [built("1.0", "cpu", local=False)]
     own = {"files": {"demo.py": b"BUILD = 'suffixed'"}, "local": False, "name": "demo_vulkan"}
     await gpuwheel.index([*wheels, built("1.0", "vulkan", **own)], tmp_path / "whl")
-    command = f"{INSTALL} demo --index {site.url}/whl --gpu other --backend"
-    script = f"{command} cpu\n{command} vulkan\ntest $(uv pip freeze | wc -l) = 1"
+    command = f"{INSTALL} demo --index {site.url}/whl --installer {installer} --gpu other --backend"
+    script = f"{with_pip}{command} cpu\n{command} vulkan\ntest $(uv pip freeze | grep -c demo) = 1"
     assert install(script) == "suffixed"
 
 

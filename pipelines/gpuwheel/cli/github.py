@@ -13,6 +13,7 @@ from rich.console import Console
 from gpuwheel.base.credentials import redact
 from gpuwheel.base.formatting import duration, escaped, printable, row, size
 from gpuwheel.errors import GpuwheelError
+from gpuwheel.installing.labels import EXPERIMENTAL
 from gpuwheel.model.record import BuildRecord, Failure
 from gpuwheel.publishing.descriptions import verdict
 
@@ -85,7 +86,8 @@ def _summary(records: Sequence[BuildRecord]) -> Iterable[str]:
         if record.failure:
             yield row([target, f"{record.status} in {record.failure.stage}", "", "", "", time])
         for wheel in record.wheels if record.status == "passed" else ():
-            smoke = "; ".join(map(verdict, wheel.verdicts))
+            doubts = [EXPERIMENTAL] * record.is_experimental(wheel)
+            smoke = "; ".join([*map(verdict, wheel.verdicts), *doubts])
             yield row([target, record.status, wheel.name, size(wheel.size), smoke, time])
     for record in records:
         if failure := record.failure:

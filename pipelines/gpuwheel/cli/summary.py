@@ -20,6 +20,7 @@ from gpuwheel.commands.reproduce import Reproduction
 from gpuwheel.commands.smoke import SmokeRun
 from gpuwheel.config.schema import Config
 from gpuwheel.errors import GpuwheelError
+from gpuwheel.installing.labels import EXPERIMENTAL
 from gpuwheel.model.plan import Forecast, Plan
 from gpuwheel.model.record import BuildRecord, Failure, WheelRecord
 from gpuwheel.model.target import Target
@@ -190,6 +191,8 @@ def _target_rows(config: Config, target: Target) -> Iterable[tuple[str, str]]:
     yield from _toolkit_rows(target)
     for toolkit in target.kits:
         yield from (("", text) for text in spare_architectures(toolkit) if toolkit.chosen)
+        if toolkit.compiler:
+            yield "compiler", f"{toolkit.compiler} in the place of nvcc, which is experimental"
         if toolkit.policy:
             yield "runtime", _POLICIES[toolkit.policy].format(toolkit.backend)
     if target.link:
@@ -283,6 +286,7 @@ def _print_wheels(record: BuildRecord, output: Path, console: Console) -> None:
             rows.append(("needs", f"{', '.join(wheel.needs)} on the user's machine"))
         steps = (step for stage in record.stages for step in stage.steps)
         rows += dict.fromkeys(("note", notice) for step in steps for notice in step.notices)
+        rows += [("note", f"This wheel is {EXPERIMENTAL}.")] * record.is_experimental(wheel)
         rows += _finding_rows(wheel)
         rows += _smoke_rows(wheel)
         console.print()

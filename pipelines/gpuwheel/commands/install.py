@@ -192,7 +192,7 @@ def _commands(
         steps[-1].insert(1, f"{base.project}[{','.join(sorted(requirement.extras))}]")
     if rivals := _rivals(offer, every, environment):
         # A download that fails must not leave the user with no build at all.
-        steps = [[*steps[-1], "--dry-run"], [*removal, *rivals], *steps]
+        steps = [[*steps[0], "--dry-run"], [*removal, *rivals], *steps]
     return [[*start, *words, *end] for words in steps]
 
 

@@ -143,7 +143,7 @@ def _from_driver(backend: str) -> tuple[list[Gpu], str]:
     # Only on Linux is a driver's absence known beforehand, so elsewhere it is no problem.
     if not find_backend(backend).has_driver() or (backend == "rocm" and sys.platform != "linux"):
         return [], ""
-    text = _output([sys.executable, "-m", "gpuwheel.installing.driver_query", backend])
+    text = _output([sys.executable, "-P", "-m", "gpuwheel.installing.driver_query", backend])
     if not (answer := re.search(r"(?m)^\[.*\]\r?$", text)):
         problem = f"The {backend} driver lists no GPU: {_first_sentence(text or 'it crashed')}"
         return [], problem if sys.platform == "linux" else ""

@@ -15,6 +15,7 @@ TITLES = {
     "vulkan": "Vulkan",
     "metal": "Metal",
 }
+EXPERIMENTAL = "experimental: clang has compiled its CUDA, and no GPU has run those kernels yet"
 
 
 @functools.cache

@@ -49,6 +49,7 @@ class Abilities(NamedTuple):
     partly: tuple[str, ...]
     needs: tuple[str, ...]
     falls_back: bool
+    is_experimental: bool
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,9 @@ class Listed:
         )
         results = [test["result"] for test in entry.get("smoke", ())]
         lists = words("interfaces"), words("partly"), words("needs")
+        falls_back, is_experimental = (
+            bool(entry.get(key)) for key in ("falls_back", "experimental")
+        )
         return cls(
             *(entry["name"], label, project, version, tags),
             requires_python=_specifier(entry.get("requires_python") or ""),
@@ -100,7 +104,7 @@ class Listed:
             cpu=str(entry.get("cpu") or ""),
             torch_build=torch_build,
             has_failed=bool(entry.get("failed_rules")) or "failed" in results,
-            abilities=Abilities(code, *lists, bool(entry.get("falls_back"))),
+            abilities=Abilities(code, *lists, falls_back, is_experimental),
         )
 
 

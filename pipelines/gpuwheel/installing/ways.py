@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuwheel.checks.gpus import ONLY_WITH_ARM, GpuModel, model_of, running_on
 from gpuwheel.installing.conditions import Condition
-from gpuwheel.installing.labels import TITLES
+from gpuwheel.installing.labels import EXPERIMENTAL, TITLES
 from gpuwheel.installing.listing import Abilities, Code
 
 #: The values of the fact `gpu` that are no architecture.
@@ -17,6 +17,8 @@ _NAMES = {OTHER: "your GPU", APPLE: "Apple's GPU"}
 #: The ranks, best first. A way from `ON_CPU` on is not known to use the GPU, and one with
 #: `ON_REQUEST` is taken only for a backend that the user has named.
 _CODE, _PTX, _VULKAN, _PARTLY, _UNSURE, ON_CPU, ON_REQUEST = 0, 100, 200, 300, 400, 1000, 2000
+#: This puts kernels from clang after those from nvcc.
+_EXPERIMENT = 50
 #: A runtime that the user may not have installed ranks below Vulkan.
 _RUNTIME_DOUBT = 250
 #: NVIDIA's first driver for each of its recent GPUs.
@@ -94,7 +96,11 @@ def _on_gpu(wheel: Abilities, gpu: str) -> Iterator[Way]:
             driver = Condition("vulkan", f"a GPU driver with Vulkan {least}", least=least)
             yield Way(_VULKAN, f"has shaders that the driver of {name} compiles", (driver,))
         elif model and code.backend == model.backend:
-            yield _with_vendors_code(wheel, code, model)
+            way = _with_vendors_code(wheel, code, model)
+            if wheel.is_experimental and not way.is_blocked:
+                text = f"{way.text}, but is {EXPERIMENTAL}"
+                way = way._replace(rank=way.rank + _EXPERIMENT, text=text, is_sure=False)
+            yield way
     # A wheel with one vendor's kernels is that vendor's build, whatever else it is linked to.
     if wheel.interfaces and not any(code.architectures for code in wheel.code):
         text = f"uses {' and '.join(wheel.interfaces)}, which the driver of {name} may offer"

@@ -157,6 +157,17 @@ class BuildRecord(Frozen):
         """The name that this target's record has unless it passes."""
         return self._name(self.target.package.replace("-", "_"))
 
+    def is_experimental(self, wheel: WheelRecord) -> bool:
+        """Tell whether one of its wheels has kernels from clang that no GPU has computed with."""
+        proven = {
+            test.backend
+            for test in wheel.smoke
+            if test.result == "computed" and test.device_kind == "hardware"
+        }
+        return any(
+            kit.compiler and proven.isdisjoint({None, kit.backend}) for kit in self.target.kits
+        )
+
     def _name(self, *parts: str) -> str:
         return "-".join([*parts, *self.target.key.words.values()]) + ".record.json"
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import parse_wheel_filename
 
-from gpuwheel.installing.labels import TITLES
+from gpuwheel.installing.labels import EXPERIMENTAL, TITLES
 from gpuwheel.model.record import SmokeResult
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def coverage(wheel: "ManifestEntry") -> str:
         else:
             parts.append(f"calls {TITLES[code.backend]}, with no kernels of its own")
     parts += [f"{name} kernels, compiled at run time" for name in wheel.interfaces]
+    parts += [EXPERIMENTAL] if wheel.experimental else []
     return "; ".join(parts) or "no GPU code"
 
 

@@ -72,6 +72,8 @@ class ManifestEntry(File):
     partly: tuple[str, ...] = ()
     #: Whether it is known to compute on the CPU where it finds no GPU, driver or runtime.
     falls_back: bool = Field(False, exclude_if=lambda falls_back: not falls_back)
+    #: Whether clang has compiled its CUDA, and none of those kernels has computed on a GPU yet.
+    experimental: bool = Field(False, exclude_if=lambda experimental: not experimental)
     #: The most telling smoke result of each of its backends.
     smoke: tuple[SmokeResult, ...] = ()
     #: The rules of the check that it has failed.
@@ -171,6 +173,9 @@ def entry_for(
             gpu.architecture for gpu in GPU_MODELS if coverage_of(contents, gpu).covered == "partly"
         ),
         falls_back=bool(found.backends and wheel.record and wheel.record.target.loads_plugins),
+        experimental=bool(
+            wheel.record and wheel.tested and wheel.record.is_experimental(wheel.tested)
+        ),
         smoke=wheel.tested.verdicts if wheel.tested else (),
     )
     failures = Failures.joined(wheel.failures.values())

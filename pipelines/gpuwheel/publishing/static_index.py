@@ -83,6 +83,7 @@ def _merged(
             moves = replace and new.url != known.url
             action = "replaced" if moves else action
             keep = [name for name in _RECORDED_FIELDS if not getattr(new, name)]
+            keep += [] if wheel.record else ["experimental"]
             keep += [] if moves else _LOCATION_FIELDS
             new = new.model_copy(update={name: getattr(known, name) for name in keep})
         for entry in same_bytes[new.sha256]:

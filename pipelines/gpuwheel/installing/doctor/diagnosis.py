@@ -8,11 +8,17 @@ from gpuwheel.checks.device_fit import Part
 from gpuwheel.checks.device_needs import parts_by_backend
 from gpuwheel.checks.gpu_coverage import coverage_of
 from gpuwheel.checks.gpus import GPU_MODELS
-from gpuwheel.checks.libraries import comes_with_driver, runtime_backend
+from gpuwheel.checks.libraries import comes_with_driver, runtime_backend, stem
 from gpuwheel.checks.linking import Link, link, links_by_binary, loaded_with
 from gpuwheel.installing.doctor import gpu_causes, system_causes
 from gpuwheel.installing.doctor.cause import Cause
-from gpuwheel.installing.doctor.loading import Loading, library_causes, loader_cause, try_loading
+from gpuwheel.installing.doctor.loading import (
+    Loading,
+    library_causes,
+    loader_cause,
+    opened_by_name,
+    try_loading,
+)
 from gpuwheel.installing.doctor.package import Package
 from gpuwheel.installing.environment import Environment
 from gpuwheel.installing.hardware import Card, Hardware
@@ -49,11 +55,11 @@ class _Route(NamedTuple):
 
 def diagnose(package: Package, environment: Environment, hardware: Hardware) -> Diagnosis:
     """Read the package's binaries, import it in a process of its own, and load its libraries."""
-    wheel, links = package.wheel, link(package.wheel)
+    wheel, links, opened = package.wheel, link(package.wheel), opened_by_name(package)
     parts = parts_by_backend(wheel)
     more = [path for own in parts.values() for path in own if path in wheel.binaries]
     more += [_VULKAN_LOADER] if "vulkan" in parts and wheel.system == "linux" else []
-    loading = try_loading(package, environment, links, more)
+    loading = try_loading(package, environment, [*links, *opened], more)
     causes = [
         *system_causes.installation_causes(package),
         *system_causes.machine_causes(package, {**environment.facts, **hardware.facts}),
@@ -86,6 +92,10 @@ def diagnose(package: Package, environment: Environment, hardware: Hardware) -> 
         what = "cannot be imported" if loading.failure else "will not use a GPU"
         return Diagnosis("no", f"{package.name} {what}.", list(dict.fromkeys(causes)))
     title, name = TITLES[best.backend], best.card.name
+    if lacking := _lacking_elsewhere(best.backend, [*links, *opened], loading):
+        text = f"It has {title} code, but some or all of its work needs a library that is missing."
+        causes = list(library_causes(lacking, loading, environment))
+        return Diagnosis("unknown", f"{package.name} may fail on the {name}. {text}", causes)
     if not (best.part["code"] or best.backend in wheel.compiles):
         text = f"It calls {title}, whose libraries load, but has no kernels of its own to look at."
         return Diagnosis("unknown", f"{package.name} may use the {name}. {text}")
@@ -120,6 +130,13 @@ def _file_causes(
         yield from library_causes(lacking, loading, environment)
     elif path in loading.errors and not loading.failure and names.isdisjoint(loading.trusted):
         yield loader_cause(f"{path} does not load", loading.errors[path][0])
+
+
+def _lacking_elsewhere(backend: str, links: Sequence[Link], loading: Loading) -> set[str]:
+    """Return the vendor's libraries that other files need, and that load in no version."""
+    names = {own.name for own in links if runtime_backend(own.name) == backend}
+    present = {stem(name) for name in names.difference(loading.errors)}
+    return {name for name in names if stem(name) not in present}
 
 
 def _import_causes(

@@ -1,6 +1,7 @@
 """Imports a package on its own Python, and finds out which of its libraries cannot be loaded."""
 
 import collections
+import mmap
 import platform
 import posixpath
 import re
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from gpuwheel.backends import backend_names, find_backend
 from gpuwheel.backends.base import files_in
-from gpuwheel.checks.libraries import TORCH, stem
+from gpuwheel.checks.libraries import TORCH, may_provide, runtime_backend, stem
 from gpuwheel.checks.linking import ORIGIN, Link
 from gpuwheel.installing.doctor.cause import Cause
 from gpuwheel.installing.doctor.package import Package
@@ -23,6 +24,10 @@ from gpuwheel.programs.smoke.runtimes import other_versions, searched_first, usu
 
 #: Where the vendors' packages from PyPI put their libraries, from site-packages.
 _IN_PACKAGES = ("nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/*", "*/lib", "*_libs", "../..")
+#: The libraries without which a package that opens them can seldom compute.
+_ESSENTIAL = rb"(?:cublas|cudart|cudnn|nvrtc|amdhip64|hipblas|rocblas)"
+_AS_SO = re.compile(rb"lib%b\.so\.\d+(?=\0)" % _ESSENTIAL)
+_AS_DLL = re.compile(rb"%b(?:64)?_[\d_]+\.dll" % _ESSENTIAL)
 #: The names in /etc/os-release of each family in `INSTALLERS`.
 _FAMILIES = ({"debian", "ubuntu"}, {"fedora", "rhel"}, {"arch"})
 
@@ -37,6 +42,24 @@ class Loading:
     errors: Mapping[str, Sequence[str]]
     #: The outside libraries that a required package has, and that the package's code loads itself.
     trusted: Collection[str]
+
+
+def opened_by_name(package: Package) -> list[Link]:
+    """Return the vendor's libraries that binaries name without being linked to them."""
+    wheel, found = package.wheel, []
+    own = {posixpath.basename(path) for path in wheel.members}
+    pattern = _AS_DLL if wheel.system == "windows" else _AS_SO
+    for path, binary in wheel.binaries.items():
+        if not runtime_backend(path):
+            with (
+                package.files[path].open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+            ):
+                names = {name.decode() for name in pattern.findall(content)}
+            for name in sorted(names - own - set(binary.needed)):
+                is_declared = any(may_provide(other, name) for other in wheel.requirements)
+                found.append(Link(path, name, "dependency" if is_declared else "missing"))
+    return found
 
 
 def try_loading(

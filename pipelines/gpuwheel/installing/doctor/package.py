@@ -3,12 +3,13 @@
 import csv
 import email
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from email.message import Message
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from gpuwheel.checks.metadata import importable
 from gpuwheel.checks.wheel import Member, Wheel, read_file
@@ -62,21 +63,30 @@ def read_package(text: str, environment: Environment) -> Package:
         and any(_TELLING.search(path) and path in files for path, _ in _files(folder))
     ]
     members = {path: _member(path, file) for path, file in files.items() if file.is_file()}
-    # The parts' own requirements, such as the vendor's runtime, count as the whole's.
-    metadata = wheels[name].metadata
-    for part in pending[1:]:
-        for field in ("Requires-Dist", "Requires-External"):
-            for value in part.metadata.get_all(field, []):
-                metadata[field] = value
     return Package(
         name,
         {own: installed[own][0] for own in wheels},
-        replace(wheels[name], members=members),
+        replace(wheels[name], members=members, metadata=_joined(pending, name)),
         files,
         importable(list(members)),
         broken,
         clashes,
     )
+
+
+def _joined(parts: Sequence[Wheel], name: str) -> Message:
+    """Return the whole's metadata. A part that is not installed does nothing for the package."""
+    joined = Message()
+    for extra in parts[0].metadata.get_all("Provides-Extra", []):
+        joined["Provides-Extra"] = extra
+    own = tuple({name, *(parse_wheel_filename(part.file_name)[0] for part in parts)})
+    for part in parts:
+        for library in part.metadata.get_all("Requires-External", []):
+            joined["Requires-External"] = library
+        for other, requirements in part.requirements.items():
+            for requirement in () if other.startswith(own) else requirements:
+                joined["Requires-Dist"] = str(requirement)
+    return joined
 
 
 def _distribution_named(
@@ -114,8 +124,7 @@ def _metadata(name: str, version: str, folder: Path, system: str) -> Wheel:
     platform = _PLATFORMS.get(system.partition(" ")[0], "any").format(machine)
     text = _text(folder / "METADATA")
     file_name = f"{name.replace('-', '_')}-{version}-py3-none-{platform}.whl"
-    nothing = email.message_from_string("")
-    return Wheel(file_name, {}, (folder.name,), email.message_from_string(text), nothing, ())
+    return Wheel(file_name, {}, (folder.name,), email.message_from_string(text), Message(), ())
 
 
 def _files(folder: Path) -> Iterator[tuple[str, Path]]:
