@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from benchmarks.kernels import kernels_in
 
 from gpuwheel.runner.record_files import read_record
 from support.cli import REPOSITORY, Cli, replace_in
@@ -61,6 +62,17 @@ def test_llama_cpp_python_builds_with_a_vendors_compiler(cli, backend, arch):
     rules = [finding["rule"] for finding in built.record["wheels"][0]["findings"]]
     assert rules == (["card-not-covered"] if backend == "cuda" else [])
     assert f"{backend}: {arch} in" in cli.run("check", built.wheel).stdout
+
+
+def test_llama_cpp_python_for_windows_has_nvccs_kernels_and_generates_on_the_cpu(cli, tmp_path):
+    example = shutil.copytree(REPOSITORY / "examples/llama-cpp-python-windows", tmp_path / "copy")
+    shutil.copy(REPOSITORY / "examples/llama-cpp-python/generate.py", example)
+    with (example / "gpuwheel.toml").open("a") as file:
+        file.write('smoke = { no-device-command = "python generate.py --cpu", requires = "gguf" }')
+    windows = cli.build(example)
+    assert "python generate.py --cpu" in windows.floor["passed"]
+    linux = cli.build(example, "--platform", "linux")
+    assert kernels_in(windows.wheel).keys() == kernels_in(linux.wheel).keys()
 
 
 def test_ggml_python_for_rocm_passes_once_its_broken_binding_is_off(cli, ggml_python):

@@ -112,6 +112,8 @@ def test_a_file_that_does_not_compile_is_left_to_the_join(cli, cache):
         # One file includes the compiled shader, which no shard has at the time.
         ("saxpy", "-b vulkan", 1),
         ("saxpy", "-b cpu --platform windows", 0),
+        ("saxpy", "-b cuda --arch 86 --platform windows-mingw", 0),
+        ("saxpy", "-b cuda --arch 90 --platform linux-aarch64", 0),
         ("layered", "-b cpu --python 3.12,3.13", 0),
         ("mesonic", "-b cpu", 0),
         ("torchop", "-b cuda --arch 86 --torch 2.11", 0),

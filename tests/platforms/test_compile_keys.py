@@ -280,6 +280,23 @@ async def test_a_header_of_one_devices_pass_and_the_compilers_variables_are_in_t
 
 
 @pytest.mark.slow
+async def test_clang_in_nvccs_place_follows_a_header_of_one_devices_pass_and_a_flag(compiles):
+    files = {
+        "code/main.cu": '#if __CUDA_ARCH__ == 900\n#include "value.h"\n#endif\n',
+        "last/value.h": "int first(int);\n",
+    }
+    edits = (
+        *("", "touch code/unused.h"),
+        "echo 'int second(int);' >last/value.h",
+        "echo 'int third(int);' >code/value.h",
+        "FLAG=--use_fast_math",
+    )
+    command = "nvcc -c code/main.cu -o main.o -Ilast $FLAG"
+    _, answers = await compiles(files, command, *edits, backend="cuda", platform="windows-mingw")
+    assert answers == ["miss", "direct", "preprocessed", "miss", "miss", "miss"]
+
+
+@pytest.mark.slow
 async def test_clang_sees_an_edit_to_an_embedded_file(compiles):
     files = {"code/main.c": 'const char value[] = {\n#embed "../old.h"\n};\n'}
     command = "amdclang -c code/main.c -o main.o"

@@ -2,16 +2,19 @@
 
 import re
 import shutil
+import zipfile
 
 import pefile
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from gpuwheel.programs.repair.windows.private_names import forwarder
 from gpuwheel.programs.repair.windows.search import _at_start
 from gpuwheel.programs.smoke.windows.stubs import driver_with_no_device
 from support.cli import PROJECTS, replace_in
 from support.engines import ISOLATING_ENGINES
+from support.wine import wine_python
 
 WINDOWS = ("--platform", "windows")
 
@@ -86,6 +89,30 @@ def test_ggmls_plugins_are_found_beside_its_dll(cli, tinyggml):
     built = cli.build(tinyggml, "-b", "cpu", *WINDOWS)
     assert "tinyggml/lib/ggml-cpu.dll" in built.names()
     assert built.floor["detail"].startswith("ggml computes a matrix-vector product, a quantised")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+async def test_two_ggml_wheels_share_a_process_but_no_dll(cli, tinyggml, cache, tmp_path):
+    other = shutil.copytree(tinyggml, tmp_path / "other")
+    (other / "tinyggml").rename(other / "otherggml")
+    for name in ("CMakeLists.txt", "pyproject.toml"):
+        replace_in(other / name, "tinyggml", "otherggml")
+    python = await wine_python(cache, tmp_path / "another machine")
+    for project in (tinyggml, other):
+        with zipfile.ZipFile(cli.build(project, "-b", "cpu", *WINDOWS).wheel) as archive:
+            archive.extractall(python.cwd)
+    code = "import tinyggml as a, otherggml as b\nfor first in a, b:\n"
+    code += "    first.tiny_init(); print(a.backend_count(), b.backend_count())"
+    done = python.run("-c", code)
+    assert done.stdout.split() == ["1", "0", "1", "1"], done.stderr
+
+
+def test_a_forwarder_has_the_exports_of_the_dll_that_it_imports():
+    with pefile.PE(data=forwarder("ggml.dll", "ggml_demo.dll", ["ggml_init", "ggml_add"])) as dll:
+        exported = {own.name: own.forwarder for own in dll.DIRECTORY_ENTRY_EXPORT.symbols}
+        assert [entry.dll for entry in dll.DIRECTORY_ENTRY_IMPORT] == [b"ggml_demo.dll"]
+    assert exported == {b"ggml_add": b"ggml_demo.ggml_add", b"ggml_init": b"ggml_demo.ggml_init"}
 
 
 @pytest.mark.slow
