@@ -11,6 +11,8 @@ _MAX_LINES, _MAX_WIDTH = 8, 400
 _ERRORS = [
     re.compile(pattern)
     for pattern in (
+        # CMake quotes a compiler's script far down in its own error about a broken compiler.
+        r"^ +gpuwheel: error: ",
         r"^gpuwheel: error: "
         r"|^\S[^:]*:\d+(:\d+)?: (fatal )?error\b"
         r"|: undefined reference to |: multiple definition of |\bld: (cannot|error)"
@@ -98,7 +100,7 @@ def first_error(log: Iterable[str]) -> str:
         if start is not None:
             excerpt = _around(lines, start)
             break
-    text = "\n".join(line.removeprefix("gpuwheel: error: ") for line in excerpt)
+    text = "\n".join(re.sub(r"^ *gpuwheel: error: ", "", line) for line in excerpt)
     return _SOURCE_MOUNT.sub("", text)
 
 
@@ -106,6 +108,8 @@ def _around(lines: Sequence[str], start: int) -> list[str]:
     first, rest = lines[start], lines[start + 1 :]
     if _ONLY_A_STATUS.search(first):
         return [*_before_the_traceback(lines[:start])[1 - _MAX_LINES :], first]
+    if first.startswith(" ") and "gpuwheel: error: " in first:
+        return [first]
     if first.startswith("FAILED: "):
         # After its command line comes all that the command printed, with the cause at the end.
         printed = list(itertools.takewhile(lambda line: not _NINJAS_OWN.match(line), rest))
