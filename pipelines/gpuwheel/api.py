@@ -21,7 +21,6 @@ from gpuwheel.config.discovery import find_settings
 from gpuwheel.config.schema import Config
 from gpuwheel.engines import hosts_of, open_engine
 from gpuwheel.engines.caches.usage import in_use
-from gpuwheel.engines.damage import LOG
 from gpuwheel.engines.protocol import SILENT
 from gpuwheel.engines.store import Store, require_writable
 from gpuwheel.errors import UsageError
@@ -61,14 +60,13 @@ async def plan(
     Its estimates are for `shards` machines, or for as many as end it `within` a time such as `30m`.
     """
     from gpuwheel.commands.dry_run import with_forecasts  # A build never needs these.
-    from gpuwheel.planning.estimate import estimate
+    from gpuwheel.planning.estimate import with_estimates
 
     require_count(shards, seconds := None if within is None else seconds_in(within, "The time"))
     settings = find_settings(source, config_file, Path.cwd())
     async with open_context(engine, reporter) as context:
         made = await plan_targets(context, settings, options or Config(), output, packages=packages)
-        estimates = [await estimate(context.engine, made.part(own), own) for own in made.targets]
-        made = with_shards(made.model_copy(update={"estimates": tuple(estimates)}), shards, seconds)
+        made = with_shards(await with_estimates(context.engine, made), shards, seconds)
         return await with_forecasts(context, made)
 
 
@@ -416,10 +414,8 @@ async def open_context(
     # These reject a bad variable before any download.
     machine.chosen_jobs()
     network.remote_cache()
-    shared = shared_cache_settings()
+    shared_cache_settings()
     async with open_engine(engine, cache := machine.cache_folder(), host) as opened:
-        if shared and not opened.step_cache():
-            LOG.warning("the %s engine does not use the shared cache", opened.name)
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
         (store := Store(cache)).tag()
         async with in_use(store):

@@ -178,12 +178,12 @@ async def test_prune_removes_the_least_recently_used_but_not_during_a_build(stor
     total = measure(store).total
     async with in_use(store):
         with pytest.raises(GpuwheelError, match="A build is using"):
-            prune(store, 0)
-    assert prune(store, total).freed == 0
-    assert prune(store, total - 1).total == measure(store).total < total - 20_000
+            prune([store], 0)
+    assert prune([store], total).freed == 0
+    assert prune([store], total - 1).total == measure(store).total < total - 20_000
     assert len(store.recall_manifest(OLD)) == 3
     assert store.recall_manifest(NEW) is None
-    assert prune(store, 0).total == measure(store).total == 0
+    assert prune([store], 0).total == measure(store).total == 0
 
 
 @pytest.mark.parametrize("text", ["2.5GB", "2.5 gb", " 2500\N{NO-BREAK SPACE}MB", "2.5G"])

@@ -1,8 +1,10 @@
 """Build Python wheels with GPU code, and prove that they compute.
 
     dagger call build --source=. --backend=vulkan export --path=dist
+    dagger call project --source=. with-backend --name=vulkan build summary
 
-Without --source or --release, the project is the one that gpuwheel's own config names.
+In a project that has this module as a toolchain, --source is not needed, and dagger check builds
+and tests the wheels. Elsewhere, the default source is gpuwheel's own example.
 """
 
 from gpuwheel_ci.main import Gpuwheel

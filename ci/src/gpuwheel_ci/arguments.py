@@ -1,4 +1,7 @@
-"""The arguments that the functions share, with their help."""
+"""The arguments that the functions share, with their help.
+
+No help text may have a backtick, since Dagger takes the word in it for the name of a flag's value.
+"""
 
 from typing import Annotated
 
@@ -16,8 +19,8 @@ _NEVER_UPLOADED = [
 
 Source = Annotated[
     dagger.Directory,
-    Doc("The project's folder, such as `.`, or a git URL. Default: gpuwheel's own example."),
-    # This is the module's repository. With None, Dagger 0.21.8 fails to apply the patterns.
+    Doc("The project's folder or git URL. Default: the toolchain's project, or our example."),
+    # For a toolchain this is its project, and otherwise the module's repository.
     DefaultPath("."),
     Ignore(_NEVER_UPLOADED),
 ]
@@ -32,7 +35,8 @@ Backend = Annotated[
     str | None, Doc("Such as cuda, cuda12.6, rocm, sycl, vulkan or cpu. Default: the config's.")
 ]
 Platforms = Annotated[
-    list[str] | None, Doc("Any of linux, linux-aarch64 and windows. Default: the config's.")
+    list[str] | None,
+    Doc("Any of linux, linux-aarch64, windows and windows-mingw. Default: the config's."),
 ]
 Arch = Annotated[
     list[str] | None, Doc("The GPU architectures, such as 8.6,12.0+PTX. Default: current cards.")
@@ -47,7 +51,7 @@ RequireHardware = Annotated[bool, Doc("Fail unless the wheel has computed on a r
 Floor = Annotated[str | None, Doc("manylinux_2_28 (the default) or manylinux2014.")]
 Sdist = Annotated[bool, Doc("Put an sdist beside the wheels.")]
 GitDescribe = Annotated[
-    str | None, Doc("For a version that comes from git: a tag, or what `git describe` prints.")
+    str | None, Doc("For a version that comes from git: a tag, or what git describe prints.")
 ]
 Pythons = Annotated[
     list[str] | None,
@@ -66,3 +70,9 @@ Unnamed = Annotated[str | None, Doc("The backend of wheels whose record and vers
 Wheel = Annotated[
     dagger.File | None, Doc("A wheel that was built earlier. Default: build one from the source.")
 ]
+WheelName = Annotated[str | None, Doc("The wheel's file name, if the folder has several.")]
+Deadline = Annotated[
+    str | None, Doc("Stop after this long, such as 5h30m, in time for cache-export.")
+]
+Stage = Annotated[str, Doc("toolchain, sdist, configure, deps, wheel, repair, check or smoke.")]
+Step = Annotated[str | None, Doc("One of that stage's steps. Default: its main one.")]

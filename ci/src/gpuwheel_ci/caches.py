@@ -1,60 +1,47 @@
 """The module's functions for the caches that gpuwheel keeps in the engine's volumes."""
 
-from abc import ABC, abstractmethod
 from typing import Annotated
 
 import dagger
-from dagger import Doc, function
+from dagger import Doc
 
-from gpuwheel.cli.caches import print_transfer, print_usage
-from gpuwheel.commands.cache import EXPORT_SIZE, PRUNED_SIZE, bytes_in
-from gpuwheel.engines.dagger.admin import DaggerAdmin
-from gpuwheel_ci.context import open_engine, plain_errors
-from gpuwheel_ci.display import rendered, say
+from gpuwheel_ci.access import Access
+from gpuwheel_ci.decorators import never_cached
 
 
-class Caches(ABC):
+class Caches(Access):
     """A part of `Gpuwheel`."""
 
-    @function
+    @never_cached
     async def cache_info(self) -> str:
         """Show what gpuwheel's volumes hold."""
-        with plain_errors():
-            usage = await (await self._admin()).measure()
-        return rendered(lambda console: print_usage(usage, console))
+        from gpuwheel_ci.work import caches
 
-    @function
+        return await caches.measure(self)
+
+    @never_cached
     async def cache_prune(
-        self, max_size: Annotated[str, Doc("The size to come down to.")] = PRUNED_SIZE
+        self, max_size: Annotated[str, Doc("The size to come down to.")] = "20 GB"
     ) -> str:
         """Remove from those volumes what has gone unused the longest."""
-        with plain_errors():
-            usage = await (await self._admin()).prune(bytes_in(max_size))
-        return rendered(lambda console: print_usage(usage, console))
+        from gpuwheel_ci.work import caches
 
-    @function
+        return await caches.prune(self, max_size)
+
+    @never_cached
     async def cache_export(
-        self, max_size: Annotated[str, Doc("The most that it may have.")] = EXPORT_SIZE
+        self, max_size: Annotated[str, Doc("The most that it may have.")] = "2 GB"
     ) -> dagger.File:
-        """The step results and the compiler cache. Add `export --path=gpuwheel-cache.zip`."""
-        with plain_errors():
-            done, file = await (await self._admin()).archive(bytes_in(max_size))
-        say(rendered(lambda console: print_transfer("Exported", done, console)))
-        return file
+        """The step results and the compiler cache. Add export --path=gpuwheel-cache.zip."""
+        from gpuwheel_ci.work import caches
 
-    @function
+        return await caches.export(self, max_size)
+
+    @never_cached
     async def cache_import(
-        self, file: Annotated[dagger.File, Doc("What `cache-export` returned.")]
+        self, file: Annotated[dagger.File, Doc("What cache-export returned.")]
     ) -> str:
         """Add an exported file to the engine's caches."""
-        with plain_errors():
-            done = await (await self._admin()).take(file, await file.name())
-        return rendered(lambda console: print_transfer("Imported", done, console))
+        from gpuwheel_ci.work import caches
 
-    @abstractmethod
-    async def _use_mirrors(self) -> None:
-        """Set the variables that gpuwheel reads its mirrors from."""
-
-    async def _admin(self) -> DaggerAdmin:
-        await self._use_mirrors()
-        return open_engine().cache_admin()
+        return await caches.take(self, file)

@@ -1,32 +1,20 @@
 """The module's functions that take finished wheels to their users."""
 
 import os
-import tempfile
-from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Annotated
 
 import dagger
-from dagger import Doc, dag, function
+from dagger import Doc
 
-import gpuwheel
-from gpuwheel import Config
-from gpuwheel.base import machine, network
-from gpuwheel.cli.summary import print_publication
-from gpuwheel.engines.conda import install_packages
-from gpuwheel.engines.download_cache import Downloads
-from gpuwheel.engines.lockfile import load_lock
-from gpuwheel.engines.protocol import SILENT
-from gpuwheel.engines.store import Store
-from gpuwheel_ci.arguments import Dist, Replace, Unnamed, Url
-from gpuwheel_ci.context import CACHE, DIST, plain_errors
-from gpuwheel_ci.display import Spans, rendered, say
+from gpuwheel_ci.access import Access, apply
+from gpuwheel_ci.arguments import Dist, Replace, Unnamed, Url, WheelName
+from gpuwheel_ci.decorators import cached, never_cached
 
 
-class Releases(ABC):
+class Releases(Access):
     """A part of `Gpuwheel`."""
 
-    @function
+    @cached
     async def index(
         self,
         dist: Dist,
@@ -39,15 +27,11 @@ class Releases(ABC):
         replace: Replace = False,
     ) -> dagger.Directory:
         """A static index for pip and uv, with these wheels added. Export it to the same folder."""
-        await dist.export(str(DIST))
-        await onto.without_directory(".git").export(str(site := Path("site")))
-        with plain_errors():
-            options = Config.for_publishing([backend] if backend else [], url=url)
-            done = await gpuwheel.index([DIST], site, options, link=link, replace=replace)
-        say(rendered(lambda console: print_publication(done, console)))
-        return await dag.current_module().workdir(str(site)).sync()
+        from gpuwheel_ci.work import releases
 
-    @function
+        return await releases.index(dist, onto, link, url, backend, replace)
+
+    @never_cached
     async def publish(
         self,
         dist: Dist,
@@ -79,50 +63,35 @@ class Releases(ABC):
         ] = False,
     ) -> str:
         """Publish wheels that have passed: to a GitHub Release, a Pages branch or PyPI."""
-        await self._use_mirrors()
-        await dist.export(str(DIST))
+        from gpuwheel_ci.work import releases
+
+        await apply(self)
         server = github_url and github_url.strip().rstrip("/")
         variables = {"GITHUB_SERVER_URL": server, "GITHUB_API_URL": server and f"{server}/api/v3"}
-        variables |= {"TWINE_USERNAME": pypi_user, "GIT_SSL_CAINFO": network.ca_file()}
+        variables |= {"TWINE_USERNAME": pypi_user}
         for name, secret in (("GITHUB_TOKEN", token), ("TWINE_PASSWORD", pypi_token)):
             variables[name] = (await secret.plaintext()).strip() if secret else None
         os.environ.update({name: value for name, value in variables.items() if value})
-        file = Path(await config.export(await config.name())) if config else None
-        with plain_errors():
-            options = Config.for_publishing(
-                [backend] if backend else [],
-                github=github,
-                tag=tag,
-                commit=commit,
-                pages=pages,
-                pages_folder=pages_folder,
-                pages_remote=pages_remote,
-                url=url,
-                pypi=pypi_url or pypi,
-            )
-            if pages or config:
-                await _install_git()
-            done = await gpuwheel.publish(
-                [DIST],
-                options,
-                config_file=file,
-                dry_run=dry_run,
-                replace=replace,
-                allow_untested=allow_untested,
-                reporter=Spans(),
-            )
-        return rendered(lambda console: print_publication(done, console))
+        table = {"github": github, "tag": tag, "commit": commit, "url": url, "pages": pages}
+        table |= {"pages_folder": pages_folder, "pages_remote": pages_remote}
+        return await releases.publish(
+            dist,
+            config,
+            backend,
+            {**table, "pypi": pypi_url or pypi},
+            dry_run=dry_run,
+            replace=replace,
+            allow_untested=allow_untested,
+        )
 
-    @abstractmethod
-    async def _use_mirrors(self) -> None:
-        """Set the variables that gpuwheel reads its mirrors from."""
+    @cached
+    async def add_result(
+        self,
+        dist: Dist,
+        result: Annotated[dagger.File, Doc("The file that a test kit wrote.")],
+        wheel: WheelName = None,
+    ) -> dagger.Directory:
+        """The folder with a test kit's result in the wheel's record. Export it to the same one."""
+        from gpuwheel_ci.work import testing
 
-
-async def _install_git() -> None:
-    """A function's container has none, so it gets the one that a deps command has."""
-    packages = load_lock("scripts", machine.CONDA_SUBDIR).environments["scripts"]
-    archives = await Downloads(store := Store(CACHE)).packages(packages, SILENT)
-    await install_packages(
-        archives, Path(prefix := tempfile.mkdtemp()), prefix, store.root / "packages"
-    )
-    os.environ["PATH"] += f":{prefix}/bin"
+        return await testing.add_result(dist, result, wheel)

@@ -1,13 +1,14 @@
 """The first step of every command that works on a source: fetch it, and plan its targets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import anyio
 
 from gpuwheel.config.discovery import Settings
 from gpuwheel.config.schema import Config
+from gpuwheel.engines.protocol import Engine, Monitor
 from gpuwheel.model.plan import Plan
 from gpuwheel.planning.buildable import own_share
 from gpuwheel.planning.chosen_packages import only_packages
@@ -26,7 +27,7 @@ async def plan_targets(
     packages: Sequence[str] = (),
     deadline: float = math.inf,
     buildable_only: bool = False,
-    fetcher_class: type[Fetcher] = Fetcher,
+    fetcher_class: Callable[[Engine, Path, Path, Monitor], Fetcher] = Fetcher,
 ) -> Plan:
     """Return the plan, and tell the reporter of it. What lies in `output` is no part of a source.
 

@@ -1,21 +1,21 @@
 """Runs a part of the pipeline: up to a step, through a stage, or on a prebuilt wheel."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from gpuwheel.commands.step_names import step_named
 from gpuwheel.engines.values import Step, Tree
-from gpuwheel.errors import UsageError, suggest
+from gpuwheel.errors import GpuwheelError, UsageError, suggest
 from gpuwheel.kinds import kind_of
 from gpuwheel.model.plan import Part, Plan
 from gpuwheel.model.record import WheelRecord
 from gpuwheel.model.target import Target
 from gpuwheel.model.wheel import LocalWheels, RepairedWheel
 from gpuwheel.pipeline import STAGES, build_target, prepare_project, smoke_test, stages_of
-from gpuwheel.planning.prebuilt import take_wheel, target_to_check
+from gpuwheel.planning.prebuilt import PrebuiltWheel, take_wheel, target_to_check
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.runner import Runner
 from gpuwheel.stages.check import check
@@ -26,6 +26,13 @@ from gpuwheel.stages.repair import repair
 from gpuwheel.stages.smoke import smoke
 from gpuwheel.stages.toolchain import toolchain
 from gpuwheel.stages.wheel import wheel
+
+
+class Examination(NamedTuple):
+    """What the check and the smoke tests have found, and the error if one of them has failed."""
+
+    wheels: list[WheelRecord]
+    error: GpuwheelError | None
 
 
 class _ReachedError(Exception):
@@ -63,9 +70,13 @@ async def find_step(
     raise UsageError(message, suggest(wanted, passed))
 
 
-async def product(context: Context, plan: Plan, stage: str) -> Tree:
-    """Run the pipeline through `deps`, `wheel` or `repair`, and return what that stage makes."""
-    target = _only_target(plan, stage)
+async def product(context: Context, plan: Plan, stage: str, path: Path | None = None) -> Tree:
+    """Run the pipeline through `deps`, `wheel` or `repair`, and return what that stage makes.
+
+    The wheel at `path` takes the place of the one that the wheel stage would make.
+    """
+    given = await take_wheel(context.engine, path) if path else None
+    target = _target_of(plan, stage, given)
     if len(target.pythons) > 1:
         raise UsageError(f"The {stage} stage takes one Python at a time.", "Give one --python.")
     local_wheels = await _earlier_packages(context, plan, target)
@@ -74,22 +85,17 @@ async def product(context: Context, plan: Plan, stage: str) -> Tree:
     project, prepared = await prepare_project(runner, tools, plan.part(target), target)
     if stage == "deps" and (made := prepared.plugins or prepared.objects or project.outputs):
         return made
-    built = await wheel(runner, project, prepared, python := target.pythons[0])
+    python = target.pythons[0]
+    built = given.wheel.tree if given else await wheel(runner, project, prepared, python)
     if stage == "wheel":
         return built
     return (await repair(runner, project, prepared, built, python)).tree
 
 
-async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -> list[WheelRecord]:
+async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -> Examination:
     """Take the wheel at `path`, or else a new one, through `check` or `smoke`."""
     prebuilt = await take_wheel(context.engine, path) if path else None
-    packages = {target.distribution: target.package for target in plan.targets}
-    if prebuilt and prebuilt.package not in packages:
-        raise UsageError(
-            f"{prebuilt.name} is no wheel of {plan.headline[0]}, whose tests would be run.",
-            "Give the wheel's own project as the source.",
-        )
-    target = _only_target(plan, stage, packages[prebuilt.package] if prebuilt else None)
+    target = _target_of(plan, stage, prebuilt)
 
     async def stop_after_it(current: str, step: Step) -> None:
         if STAGES.index(current) > STAGES.index(stage):
@@ -97,7 +103,7 @@ async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -
 
     part, local_wheels = plan.part(target), await _earlier_packages(context, plan, target)
     runner = Runner(context, target.backend, local_wheels=local_wheels, before_step=stop_after_it)
-    with suppress(_ReachedError):
+    try:
         if prebuilt is None:
             await build_target(runner, part, target)
         else:
@@ -109,7 +115,13 @@ async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -
             test = await smoke_test(runner, part, target)
             for python in target.pythons:
                 checked = await smoke(runner, tools, test, checked, python)
-    return runner.wheels
+    except _ReachedError:
+        pass
+    except GpuwheelError as error:
+        if isinstance(error, UsageError) or runner.current_stage not in {"check", "smoke"}:
+            raise
+        return Examination(runner.wheels, error)
+    return Examination(runner.wheels, None)
 
 
 async def check_prebuilt(context: Context, path: Path, backends: Sequence[str]) -> WheelRecord:
@@ -124,6 +136,17 @@ async def check_prebuilt(context: Context, path: Path, backends: Sequence[str]) 
 def _is_main(stage: str, step: Step) -> bool:
     """Tell a stage's main step from those that fetch requirements or prepare a test for it."""
     return not step.network and (stage != "smoke" or "wheel" in step.mounts)
+
+
+def _target_of(plan: Plan, stage: str, prebuilt: PrebuiltWheel | None) -> Target:
+    """Return the target that a wheel belongs to, or with no wheel the plan's last."""
+    packages = {target.distribution: target.package for target in plan.targets}
+    if prebuilt and prebuilt.package not in packages:
+        raise UsageError(
+            f"{prebuilt.name} is no wheel of {plan.headline[0]}.",
+            "Give the wheel's own project as the source.",
+        )
+    return _only_target(plan, stage, packages[prebuilt.package] if prebuilt else None)
 
 
 def _only_target(plan: Plan, stage: str, package: str | None = None) -> Target:

@@ -34,8 +34,8 @@ class TagsLock(Frozen):
 class Tags:
     """Gives each tag one commit for the whole of a run."""
 
-    def __init__(self, locked: Mapping[str, str], store: Store, monitor: Monitor) -> None:
-        self._commits, self._store, self._monitor = dict(locked), store, monitor
+    def __init__(self, locked: Mapping[str, str], fetcher: Fetcher) -> None:
+        self._commits, self._fetcher = dict(locked), fetcher
 
     async def pinned(self, config: Config) -> Config:
         """Return one target's settings, with a commit beside each tag."""
@@ -53,8 +53,8 @@ class Tags:
 
     async def _commit(self, pin: GitPin) -> str:
         if (name := _name(pin)) not in self._commits:
-            commit = await commit_of_tag(pin.url, pin.tag, self._store, self._monitor)
-            self._monitor.notice(
+            commit = await self._fetcher.commit_of_tag(pin.url, pin.tag)
+            self._fetcher.monitor.notice(
                 f"{redact(name)} is now {commit[:12]}, and can move until `gpuwheel lock` pins it"
             )
             self._commits[name] = commit
@@ -68,7 +68,7 @@ async def find_tags(fetcher: Fetcher, source: Tree, folder: Path | None) -> Tags
         locked |= _parse(await fetcher.engine.read(source, FILE), FILE)
     if folder and (file := folder / FILE).is_file():
         locked |= _parse(file.read_bytes(), str(file))
-    return Tags(locked, Store(fetcher.cache), fetcher.monitor)
+    return Tags(locked, fetcher)
 
 
 async def lock_tags(config: Config, project: Path, store: Store, monitor: Monitor) -> list[Path]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from gpuwheel.backends import find_backend
 from gpuwheel.checks.architectures import number_of
 from gpuwheel.engines.protocol import Engine
-from gpuwheel.model.plan import Estimate, Part
+from gpuwheel.model.plan import Estimate, Part, Plan
 from gpuwheel.model.target import Target, Toolkit
 from gpuwheel.programs.shard import costs
 from gpuwheel.stages.source import joined
@@ -29,6 +29,12 @@ _NOT_BUILT = re.compile(
     r"|arch/(?!x86)\w+|kleidiai|spacemit)/"
 )
 _GGML_BACKEND = re.compile(r"(?:^|/)src/(ggml-[\w-]+)/")
+
+
+async def with_estimates(engine: Engine, plan: Plan) -> Plan:
+    """Return the plan with an estimate for each target."""
+    estimates = [await estimate(engine, plan.part(target), target) for target in plan.targets]
+    return plan.model_copy(update={"estimates": tuple(estimates)})
 
 
 async def estimate(engine: Engine, part: Part, target: Target) -> Estimate:

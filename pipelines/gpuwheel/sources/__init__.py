@@ -57,6 +57,10 @@ class Fetcher:
                 return await self._descriptions.get(digest_of(spec.url, spec.ref, patterns), ask)
         return None
 
+    async def commit_of_tag(self, url: str, tag: str) -> str:
+        """Return the commit that a repository's tag names now."""
+        return await git.commit_of_tag(url, tag, Store(self.cache), self.monitor)
+
     async def _open(self, spec: Spec, sha256: str | None) -> Source:
         return await open_source(self.engine, spec, sha256, self.cache, self.output, self.monitor)
 

@@ -11,16 +11,16 @@ from gpuwheel.engines.values import Transfer, Usage
 
 
 class StoreAdmin:
-    """Administers a store on this machine."""
+    """Administers a store on this machine. The `others` are measured and pruned with it."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, *others: Store) -> None:
+        self._store, self._stores = store, (store, *others)
 
     async def measure(self) -> Usage:
-        return await run_sync(measure, self._store)
+        return await run_sync(measure, *self._stores)
 
     async def prune(self, max_bytes: int) -> Usage:
-        return await run_sync(prune, self._store, max_bytes)
+        return await run_sync(prune, self._stores, max_bytes)
 
     async def save(self, file: Path, max_bytes: int) -> Transfer:
         async with in_use(self._store):

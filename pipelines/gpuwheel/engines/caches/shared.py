@@ -12,18 +12,22 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from gpuwheel.base.immutable import digest_of
 from gpuwheel.base.shared_cache import SharedCacheSettings
 from gpuwheel.engines.caches.archive import add_archive, export_entries, export_result
 from gpuwheel.engines.caches.remote import RemoteStore
+from gpuwheel.engines.caches.shared_names import (
+    DAMAGED,
+    KEPT,
+    compiles,
+    entries_name,
+    keeping_entries,
+    result_name,
+)
 from gpuwheel.engines.damage import LOG
 from gpuwheel.engines.protocol import Engine
 from gpuwheel.engines.store import Store
 from gpuwheel.engines.values import Step
 from gpuwheel.errors import UsageError
-
-#: The folder of a step's `tmp` to which its compilers copy the entries that they use.
-_KEPT = "kept"
 
 
 class SharedCache:
@@ -34,32 +38,22 @@ class SharedCache:
 
     async def fetch_result(self, key: str) -> None:
         """Add a step's result to the store, if another machine has made it."""
-        await run_sync(self._fetch, _result_name(key), abandon_on_cancel=True)
+        await run_sync(self._fetch, result_name(key), abandon_on_cancel=True)
 
     async def prepared(self, step: Step) -> Step:
         """Fetch what a step last compiled, and return the step as it must run to pass that on."""
-        if not ("ccache" in step.caches and "src" in step.mounts):
+        if not compiles(step):
             return step
-        await run_sync(self._fetch, await self._entries_name(step), abandon_on_cancel=True)
-        keep = {"GPUWHEEL_KEEP": f"{{tmp}}/{_KEPT}"} if self._remote.can_write else {}
-        return step.model_copy(update={"env": step.env | keep})
+        await run_sync(self._fetch, await entries_name(self._engine, step), abandon_on_cancel=True)
+        return keeping_entries(step) if self._remote.can_write else step
 
     async def send(self, step: Step, key: str, tmp: Path) -> None:
         """Store the result of a step that has just run, and the entries that it left in `tmp`."""
-        files = {_result_name(key): functools.partial(export_result, self._store, key)}
-        if (kept := tmp / _KEPT).is_dir():
-            files[await self._entries_name(step)] = functools.partial(export_entries, kept)
+        files = {result_name(key): functools.partial(export_result, self._store, key)}
+        if (kept := tmp / KEPT).is_dir():
+            files[await entries_name(self._engine, step)] = functools.partial(export_entries, kept)
         for name, write in files.items():
             await run_sync(self._send, name, write, abandon_on_cancel=True)
-
-    async def _entries_name(self, step: Step) -> str:
-        """Return a name that outlasts edits, and tells projects and their options apart."""
-        paths = await self._engine.paths(step.mounts["src"])
-        folders = sorted({path.partition("/")[0] for path in paths if "/" in path})
-        # A shard's step has more programs than the whole step, and the same request.
-        request = await self._engine.read(step.mounts["program"], "request.json")
-        facts = (self._engine.name, step.name, step.env, request.decode(), folders)
-        return f"v1-compiled-{digest_of(*facts)}.zip"
 
     def _fetch(self, name: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -67,14 +61,10 @@ class SharedCache:
                 try:
                     add_archive(self._store, file, name)
                 except UsageError:
-                    LOG.warning("the shared cache's %s is damaged, and is not used", name)
+                    LOG.warning(DAMAGED, name)
 
     def _send(self, name: str, write: Callable[[Path], object]) -> None:
         if self._remote.can_write:
             with tempfile.TemporaryDirectory() as folder:
                 write(file := Path(folder, name))
                 self._remote.upload(name, file)
-
-
-def _result_name(key: str) -> str:
-    return f"v1-result-{key}.zip"

@@ -1,9 +1,10 @@
 """Measures a store, and removes its least recently used entries."""
 
 import collections
+import itertools
 import json
 import uuid
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,7 @@ _LEFTOVERS = ("work", "incoming", "uploads", "locks")
 class _Item:
     """Files that are kept or removed together."""
 
+    store: Store
     path: Path
     kind: str
     used: float
@@ -52,10 +54,10 @@ async def in_use(store: Store) -> AsyncIterator[None]:
         yield
 
 
-def measure(store: Store) -> Usage:
-    """Return the disk space that a store takes. A file with several hard links counts once."""
+def measure(*stores: Store) -> Usage:
+    """Return the disk space that stores take. A file with several hard links counts once."""
     items: list[tuple[str, Sizes]] = []
-    for name, kind in _KINDS.items():
+    for store, (name, kind) in itertools.product(stores, _KINDS.items()):
         files: dict[str, Sizes] = collections.defaultdict(dict)
         for path in (store.root / name).glob("*"):
             with suppress(FileNotFoundError):  # A running build may have removed the file.
@@ -65,19 +67,26 @@ def measure(store: Store) -> Usage:
     return _usage(items)
 
 
-def prune(store: Store, max_bytes: int) -> Usage:
-    """Remove the least recently used entries until at most `max_bytes` are left."""
-    with FileLock(store.root / "users" / "gate"):
-        _require_unused(store)
-        store.note_pruning()
-        for name in _LEFTOVERS:
-            remove_folder(store.root / name)
-        items, blobs = _items(store)
+def prune(stores: Sequence[Store], max_bytes: int) -> Usage:
+    """Remove the least recently used entries until at most `max_bytes` are left in all."""
+    with ExitStack() as gates:
+        for store in stores:
+            gates.enter_context(FileLock(store.root / "users" / "gate"))
+            _require_unused(store)
+        items, blobs = list[_Item](), dict[tuple[int, int], Path]()
+        for store in stores:
+            store.note_pruning()
+            for name in _LEFTOVERS:
+                remove_folder(store.root / name)
+            own_items, own_blobs = _items(store)
+            items += own_items
+            blobs |= own_blobs
         before = _usage((item.kind, item.files) for item in items)
         users = collections.Counter(file for item in items for file in item.files)
         left, queue = before.total, collections.deque(sorted(items, key=lambda item: item.used))
         while queue and left > max_bytes:
-            _remove(store, (item := queue.popleft()).path)
+            item = queue.popleft()
+            _remove(item.store, item.path)
             users.subtract(item.files.keys())
             for file in (file for file in item.files if not users[file]):
                 left -= item.files[file]
@@ -125,7 +134,7 @@ def _items(store: Store) -> tuple[list[_Item], dict[tuple[int, int], Path]]:
     for name, kind in _KINDS.items():
         for path in _children(store.root / name, by_file=name in {"blobs", "volumes"}):
             with suppress(FileNotFoundError):  # A running build may have removed the file.
-                item = _Item(path, kind, path.lstat().st_mtime, sizes_of(path))
+                item = _Item(store, path, kind, path.lstat().st_mtime, sizes_of(path))
                 if path.parent.parent.name == SNAPSHOTS:
                     item.kind = _KINDS["downloads"]
                 if name == "blobs":

@@ -1,5 +1,6 @@
 """Administers the caches that gpuwheel keeps in Dagger volumes, which Dagger cannot export."""
 
+import json
 import uuid
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import dagger
 
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.messages import reported_error
-from gpuwheel.engines.dagger.agents import START, Agents, with_steps
-from gpuwheel.engines.dagger.session import engine_errors
+from gpuwheel.engines.dagger.agents import START, Agents, with_downloads, with_steps
+from gpuwheel.engines.dagger.session import Session, engine_errors
 from gpuwheel.engines.store import temporary_file
 from gpuwheel.engines.values import Transfer, Usage
 
@@ -19,8 +20,8 @@ VOLUMES = ("ccache", "memos", "shaders")
 class DaggerAdmin:
     """Runs `StoreAdmin` inside the Dagger engine, through the `admin` agent."""
 
-    def __init__(self, dag: dagger.Client, agents: Agents) -> None:
-        self._dag, self._agents = dag, agents
+    def __init__(self, session: Session, agents: Agents) -> None:
+        self._session, self._dag, self._agents = session, session.dag, agents
 
     async def measure(self) -> Usage:
         return Usage.model_validate_json((await self._call("measure"))[0])
@@ -38,7 +39,7 @@ class DaggerAdmin:
         return transfer
 
     async def load(self, file: Path, name: str) -> Transfer:
-        return await self.take(self._dag.host().file(str(file.resolve()), no_cache=True), name)
+        return await self.take(await self._session.send_file(file), name)
 
     async def archive(self, max_bytes: int) -> tuple[Transfer, dagger.File]:
         """Write an archive, and return it as a file that is still in the engine."""
@@ -49,6 +50,10 @@ class DaggerAdmin:
         """Import an archive that is already in the engine."""
         return Transfer.model_validate_json((await self._call("load", name, file=file))[0])
 
+    async def results(self) -> set[str]:
+        """Return the keys of the step results that the volume has."""
+        return set(json.loads((await self._call("results"))[0]))
+
     async def _call(
         self, method: str, *arguments: object, file: dagger.File | None = None
     ) -> tuple[str, dagger.Container]:
@@ -57,7 +62,7 @@ class DaggerAdmin:
         request = {"method": method, "arguments": arguments, "call": uuid.uuid4().hex}
         with engine_errors():
             agent = await self._agents.add(await self._agents.bare(), "admin", request)
-            agent = with_steps(self._dag, agent)
+            agent = with_downloads(self._dag, with_steps(self._dag, agent))
             for name in VOLUMES:
                 volume = self._dag.cache_volume(f"gpuwheel-{name}")
                 agent = agent.with_mounted_cache(f"{places.STEPS}/v1/volumes/{name}", volume)

@@ -141,6 +141,11 @@ def with_steps(dag: dagger.Client, container: dagger.Container) -> dagger.Contai
     return container.with_mounted_cache(places.STEPS, dag.cache_volume("gpuwheel.steps"))
 
 
+def with_downloads(dag: dagger.Client, container: dagger.Container) -> dagger.Container:
+    """Mount the store of the toolchains' packages."""
+    return container.with_mounted_cache(places.DOWNLOADS, dag.cache_volume("gpuwheel.downloads"))
+
+
 class _Events:
     """Replays a journal to a monitor. It is ASCII, so a text offset is also a byte offset."""
 

@@ -1,30 +1,35 @@
 """Runs each step as a container, and leaves the caching to Dagger."""
 
 import collections
+import functools
 import itertools
 import tempfile
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import dagger
 
 from gpuwheel.base.concurrency import Once, gather, while_running
 from gpuwheel.base.immutable import digest_of
-from gpuwheel.engines.caches.steps import sees_machine
+from gpuwheel.base.shared_cache import shared_cache_settings
+from gpuwheel.engines.caches.steps import is_portable, sees_machine
 from gpuwheel.engines.dagger.admin import DaggerAdmin
 from gpuwheel.engines.dagger.agent import places
 from gpuwheel.engines.dagger.agent.command import command_of
 from gpuwheel.engines.dagger.agent.messages import reported_error
-from gpuwheel.engines.dagger.agents import START, with_steps
+from gpuwheel.engines.dagger.agents import START, with_downloads, with_steps
 from gpuwheel.engines.dagger.bootstrap import PLATFORM
 from gpuwheel.engines.dagger.session import Session, cause_of, engine_errors, plumbing
 from gpuwheel.engines.dagger.trees import DaggerTrees
 from gpuwheel.engines.protocol import SHELL, SILENT, Capabilities, Monitor, Outcome
 from gpuwheel.engines.values import OUT, TMP, Environment, Step, Tree
 from gpuwheel.errors import DownloadError, EngineError, UsageError
+
+if TYPE_CHECKING:
+    from gpuwheel.engines.dagger.shared import SharedVolumes
 
 _DOWNLOADER = "gpuwheel.engines.fetch"
 _NEEDED_IN_AN_IMAGE = ("/lib64/ld-linux-x86-64.so.2", "/bin/sh")
@@ -52,11 +57,19 @@ class DaggerEngine(DaggerTrees):
         self._passed: dict[str, Tree] = {}
         self._failures: collections.Counter[str] = collections.Counter()
 
+    @functools.cached_property
+    def _shared(self) -> "SharedVolumes | None":
+        if not (settings := shared_cache_settings()):
+            return None
+        from gpuwheel.engines.dagger.shared import SharedVolumes  # Its library is slow to import.
+
+        return SharedVolumes(settings, self.cache_admin(), self)
+
     def step_cache(self) -> None:
         return None
 
     def cache_admin(self) -> DaggerAdmin:
-        return DaggerAdmin(self._dag, self._agents)
+        return DaggerAdmin(self._session, self._agents)
 
     async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
         key, prefix = environment.key, f"/{environment.mount}"
@@ -69,8 +82,7 @@ class DaggerEngine(DaggerTrees):
                 # The agent imports the downloader lazily, so the module has to be named here.
                 agent = await self._agents.add(bare, "install", request, [_DOWNLOADER])
                 agent = await self._agents.with_settings(agent, "install", {})
-                volume = self._dag.cache_volume("gpuwheel.downloads")
-                agent = agent.with_mounted_cache(places.DOWNLOADS, volume)
+                agent = with_downloads(self._dag, agent)
                 agent = agent.with_mounted_directory(prefix, self._dag.directory())
                 try:
                     done, result = await self._agents.run(agent, key, monitor)
@@ -95,12 +107,7 @@ class DaggerEngine(DaggerTrees):
                     raise UsageError(
                         f"The image {image} has no {path}.", "Choose one with glibc and a shell."
                     )
-            variables = {
-                await variable.name(): await variable.value()
-                for variable in await container.env_variables()
-            }
-        self._images[digest := digest_of("image", image)] = container.with_user("0:0"), variables
-        return self._hold_directory(digest, container.rootfs())
+            return self._hold_image(image, container, await variables_of(container))
 
     async def run(self, step: Step, monitor: Monitor = SILENT) -> Outcome:
         # This goes into Dagger's own key, so a step that must always run gets a new one.
@@ -111,12 +118,18 @@ class DaggerEngine(DaggerTrees):
             # Dagger keeps a failed step's files only if it also caches the failure. So each attempt
             # has a number, and a cached failure from another session leads to the next attempt.
             with engine_errors():
+                shared = self._shared if is_portable(step) else None
+                share = bool(shared and await shared.prepare(step))
                 for attempt in itertools.count(self._failures[key]):
                     name = f"{key}-{attempt}"
-                    agent = with_steps(self._dag, await self._with_agent(step, "run", name=name))
-                    done, result = await self._agents.run(agent, name, monitor)
+                    agent = await self._with_agent(step, "run", name=name, share=share)
+                    done, result = await self._agents.run(
+                        with_steps(self._dag, agent), name, monitor
+                    )
                     if not (cached := result.session != self._session.name) or not result.exit_code:
                         break
+                if shared and share and not (cached or result.recalled or result.exit_code):
+                    await shared.send(step, done)
             tree = self._hold(result.files)
             if result.files:  # Otherwise every empty mount would depend on this step.
                 self._remote.setdefault(tree.digest, done.directory(f"/{OUT}"))
@@ -154,6 +167,12 @@ class DaggerEngine(DaggerTrees):
         for name, value in command.env.items():
             container = container.with_env_variable(name, value)
         return container.with_workdir(str(command.cwd)).with_default_terminal_cmd([*command.argv])
+
+    def _hold_image(
+        self, image: str, container: dagger.Container, variables: dict[str, str]
+    ) -> Tree:
+        self._images[digest := digest_of("image", image)] = container.with_user("0:0"), variables
+        return self._hold_directory(digest, container.rootfs())
 
     async def _with_agent(self, step: Step, agent: str, **request: Any) -> dagger.Container:
         request["step"] = step.model_dump(mode="json", exclude={"name", "secrets"})
@@ -208,6 +227,13 @@ class DaggerEngine(DaggerTrees):
         except dagger.QueryError:
             return
         self.capabilities = self.capabilities.model_copy(update={"devices": True})
+
+
+async def variables_of(container: dagger.Container) -> dict[str, str]:
+    """Return a container's environment variables."""
+    with plumbing():
+        variables = await container.env_variables()
+        return {await variable.name(): await variable.value() for variable in variables}
 
 
 def _with_gpus(container: dagger.Container) -> dagger.Container:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -39,6 +40,10 @@ class Session:
                 return await self._send(folder)
             finally:
                 remove_folder(folder)
+
+    async def send_file(self, file: Path) -> dagger.File:
+        """Return one of the client's files, which the engine reads when it needs it."""
+        return self.dag.host().file(str(file.resolve()), no_cache=True)
 
     async def secret(self, name: str, text: str) -> dagger.Secret:
         """Return a secret whose name, and not its text, enters Dagger's cache keys."""
@@ -85,6 +90,15 @@ class ModuleSession(Session):
     def __init__(self, client: dagger.Client) -> None:
         super().__init__(client)
         self._secrets = Path(tempfile.mkdtemp(dir="/dev/shm"))
+
+    async def send_file(self, file: Path) -> dagger.File:
+        # A function can send only what lies below its working folder.
+        (folder := Path(f"upload-{uuid.uuid4().hex}")).mkdir()
+        try:
+            await run_sync(shutil.copyfile, file, folder / "file")
+            return (await self._send(folder)).file("file")
+        finally:
+            remove_folder(folder)
 
     async def secret(self, name: str, text: str) -> dagger.Secret:
         # `set_secret` would tie every step's key to the digest of the module's own source.

@@ -1,22 +1,28 @@
 """Measures, prunes, exports or imports the Dagger volumes that hold gpuwheel's caches."""
 
+import json
 from pathlib import Path
 
 import anyio
 
 from gpuwheel.engines.caches.admin import StoreAdmin
+from gpuwheel.engines.caches.steps import portable_results
 from gpuwheel.engines.dagger.agent.messages import exit_with, read_request
-from gpuwheel.engines.dagger.agent.places import ARCHIVE, RESULT, STEPS
+from gpuwheel.engines.dagger.agent.places import ARCHIVE, DOWNLOADS, RESULT, STEPS
 from gpuwheel.engines.store import Store
 from gpuwheel.errors import GpuwheelError
 
 
 async def main() -> None:
-    """Call the `StoreAdmin` method that the request names, and write its answer to a file."""
-    request, admin = read_request(), StoreAdmin(Store(Path(STEPS)))
+    """List the results, or call the `StoreAdmin` method that the request names."""
+    request, steps, output = read_request(), Store(Path(STEPS)), Path(RESULT, "answer.json")
+    if request["method"] == "results":
+        output.write_text(json.dumps([result.key for result in portable_results(steps)]))
+        return
+    admin = StoreAdmin(steps, Store(Path(DOWNLOADS)))
     file = [Path(ARCHIVE)] if request["method"] in {"save", "load"} else []
     answer = await getattr(admin, request["method"])(*file, *request["arguments"])
-    Path(RESULT, "answer.json").write_text(answer.model_dump_json())
+    output.write_text(answer.model_dump_json())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import anyio
 
+from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.conda import install_packages
 from gpuwheel.engines.dagger.agent.messages import Journal, adopt_settings, exit_with, read_request
 from gpuwheel.engines.dagger.agent.places import DOWNLOADS
@@ -20,9 +21,10 @@ async def main() -> None:
     environment, store = Environment.model_validate(request["environment"]), Store(Path(DOWNLOADS))
     journal, prefix = Journal(request["name"]), f"/{environment.mount}"
     adopt_settings()
-    with relay_damage(journal.damage):
-        archives = await Downloads(store).packages(environment.packages, journal)
-        await install_packages(archives, Path(prefix), prefix, store.root / "packages")
+    async with in_use(store):
+        with relay_damage(journal.damage):
+            archives = await Downloads(store).packages(environment.packages, journal)
+            await install_packages(archives, Path(prefix), prefix, store.root / "packages")
     journal.finish()
 
 

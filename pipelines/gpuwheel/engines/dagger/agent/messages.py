@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
-from gpuwheel.base.immutable import Frozen
+from gpuwheel.base.immutable import Frozen, digest_of
 from gpuwheel.engines.dagger.agent.places import MEMORY, PROGRAM, RESULT, SESSION, SETTINGS, SHARED
 from gpuwheel.engines.protocol import Monitor
 from gpuwheel.engines.store import Manifest
@@ -60,6 +60,11 @@ def adopt_settings() -> dict[str, str]:
 def requested_step(request: Any) -> Step:
     """Return the step in a request, with its secrets. This also adopts the client's settings."""
     return Step.model_validate({**request["step"], "name": "", "secrets": adopt_settings()})
+
+
+def stored_key(step: Step) -> str:
+    """Return the key of a step's result in the volume of results."""
+    return digest_of("dagger", step.key)
 
 
 def exit_with(error: GpuwheelError) -> NoReturn:

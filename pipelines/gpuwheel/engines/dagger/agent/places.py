@@ -19,6 +19,8 @@ STEPS = str(_HOME / "steps")
 ARCHIVE = str(_HOME / "archive" / "cache.zip")
 #: The folder for the agent's answer. Dagger caches it with the step.
 RESULT = str(_HOME / "result")
+#: The archives for the shared cache: a step's result, and the entries that its compilers used.
+SHARED_RESULT, SHARED_ENTRIES = f"{RESULT}/result.zip", f"{RESULT}/entries.zip"
 #: The folder that the `index` agent lists.
 TREE = str(_HOME / "tree")
 #: The socket that connects a shell to the client's terminal.

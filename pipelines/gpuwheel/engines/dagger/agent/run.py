@@ -8,12 +8,13 @@ from pathlib import Path
 
 import anyio
 
-from gpuwheel.base.immutable import digest_of
+from gpuwheel.engines.caches.archive import export_entries, export_result
+from gpuwheel.engines.caches.shared_names import KEPT, compiles, keeping_entries
 from gpuwheel.engines.caches.steps import is_portable, remember_step
 from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.dagger.agent.command import command_of
-from gpuwheel.engines.dagger.agent.messages import Journal, read_request, requested_step
-from gpuwheel.engines.dagger.agent.places import SHARED, STEPS
+from gpuwheel.engines.dagger.agent.messages import Journal, read_request, requested_step, stored_key
+from gpuwheel.engines.dagger.agent.places import SHARED, SHARED_ENTRIES, SHARED_RESULT, STEPS
 from gpuwheel.engines.damage import relay_damage
 from gpuwheel.engines.file_locks import exclusive
 from gpuwheel.engines.process import stream
@@ -28,7 +29,7 @@ async def main() -> None:
     request = read_request()
     step = requested_step(request)
     journal, store, out = Journal(request["name"]), Store(Path(STEPS)), Path("/", OUT)
-    key, start = digest_of("dagger", step.key), time.monotonic()
+    key, start = stored_key(step), time.monotonic()
     async with in_use(store):
         with relay_damage(journal.damage):
             known = store.recall_intact(key) if is_portable(step) else None
@@ -39,10 +40,13 @@ async def main() -> None:
         if step.parallel:
             cores = exclusive(Path(SHARED, "cores.lock"), journal, "another step has the cores")
             await held.enter_async_context(cores)
-        command = command_of(step, step.argv, request["image"])
+        ready = keeping_entries(step) if request["share"] and compiles(step) else step
+        command = command_of(ready, step.argv, request["image"])
         # Without the reaper, a process that the step leaves behind would keep its output open.
         reaped = replace(command, argv=under_reaper(command.argv))
         exit_code = await stream(reaped, lambda line: journal.line(without_secrets(line, step)))
+    if request["share"] and exit_code == 0 and (kept := Path("/", TMP, KEPT)).is_dir():
+        export_entries(kept, Path(SHARED_ENTRIES))
     # These folders are emptied, because Dagger would keep them for as long as it keeps the result.
     for name in (*step.scratch, TMP) if exit_code == 0 else ():
         for child in Path("/", name).iterdir():
@@ -54,6 +58,8 @@ async def main() -> None:
         async with in_use(store):
             files = store.add_folder(out, paths)
             remember_step(store, key, files, time.monotonic() - start)
+            if request["share"]:
+                export_result(store, key, Path(SHARED_RESULT))
     else:
         files = {path: entry_of(out / path) for path in paths}
     return journal.finish(exit_code, files)
