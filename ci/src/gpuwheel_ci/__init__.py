@@ -8,5 +8,8 @@ and tests the wheels. Elsewhere, the default source is gpuwheel's own example.
 """
 
 from gpuwheel_ci.main import Gpuwheel
+from gpuwheel_ci.startup import shorten_start
 
 __all__ = ["Gpuwheel"]
+
+shorten_start()

@@ -12,6 +12,7 @@ from gpuwheel import Config, Plan, UsageError
 from gpuwheel.commands.plan import plan_targets
 from gpuwheel.config.discovery import Settings, find_settings
 from gpuwheel.engines.dagger.engine import DaggerEngine
+from gpuwheel.engines.dagger.session import plumbing
 from gpuwheel.engines.protocol import Engine, Monitor
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.trace import Tracer
@@ -54,7 +55,6 @@ class Job:
         if isinstance(self.engine, ChangedToolchain):
             self.engine.require_fit(plan)
         plan = _as_the_caller_knows_it(plan, self.base)
-        print(headline(plan), flush=True)
         if self.base == REPOSITORY:
             say(f"{headline(plan)} is gpuwheel's own example. For your project, add --source=.\n")
         return plan
@@ -108,7 +108,9 @@ async def start(order: Order) -> AsyncIterator[Job]:
     with plain_errors():
         engine = await ChangedToolchain.of(order.toolchain) if order.toolchain else open_engine()
     async with open_context(order.access, engine, tracer := Tracer(Spans())) as context:
-        if await _is_own_repository(order.source):
+        with plumbing():
+            is_own = await _is_own_repository(order.source)
+        if is_own:
             base = Path.cwd() if order.release and not order.config else REPOSITORY
         elif order.release and not order.config:
             raise UsageError(
@@ -116,7 +118,7 @@ async def start(order: Order) -> AsyncIterator[Job]:
                 "Give one of them, or name the source's config for that release: project --config.",
             )
         else:
-            with context.reporter.activity("", "source", "upload"):
+            with context.reporter.activity("", "source", "upload"), plumbing():
                 await check_out(order.source, base := CHECKOUT.absolute())
         yield Job(order, context, engine, tracer, base)
 

@@ -54,7 +54,8 @@ class Agents:
         """
 
         async def python() -> dagger.Directory:
-            return await bootstrap.install_python(self._session, await self.bare())
+            with plumbing():
+                return await bootstrap.install_python(self._session, await self.bare())
 
         async def program() -> dagger.Directory:
             module = f"{places.__package__}.{agent}"
@@ -99,16 +100,19 @@ class Agents:
         )
 
     async def run(
-        self, container: dagger.Container, name: str, monitor: Monitor
+        self, container: dagger.Container, name: str, title: str, monitor: Monitor
     ) -> tuple[dagger.Container, Result]:
-        """Run an agent, unless Dagger has cached its result. `name` is the name of its journal."""
-        session = await self._session.secret("session", self._session.name)
+        """Run an agent, unless Dagger has cached its result. `name` is the name of its journal.
+
+        Dagger shows a command by its arguments, so the agent gets `title` as those.
+        """
         with plumbing():
+            session = await self._session.secret("session", self._session.name)
             container = self._shared(container).with_mounted_secret(places.SESSION, session)
-            container = await container.sync()
+            container = await container.with_entrypoint(START).sync()
         events = _Events(monitor)
         async with while_running(lambda: self._follow(name, events)):
-            done = await container.with_exec(START).sync()
+            done = await container.with_exec(title.split(), use_entrypoint=True).sync()
         with plumbing():
             text = await done.file(f"{places.RESULT}/result.json").contents()
             if (result := Result.model_validate(json.loads(text))).session == self._session.name:

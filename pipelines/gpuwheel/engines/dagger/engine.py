@@ -85,7 +85,7 @@ class DaggerEngine(DaggerTrees):
                 agent = with_downloads(self._dag, agent)
                 agent = agent.with_mounted_directory(prefix, self._dag.directory())
                 try:
-                    done, result = await self._agents.run(agent, key, monitor)
+                    done, result = await self._agents.run(agent, key, f"install {prefix}", monitor)
                 except dagger.ExecError as error:
                     raise _install_error(error) from None
                 await self._probes.get("devices", self._probe_devices)
@@ -123,9 +123,8 @@ class DaggerEngine(DaggerTrees):
                 for attempt in itertools.count(self._failures[key]):
                     name = f"{key}-{attempt}"
                     agent = await self._with_agent(step, "run", name=name, share=share)
-                    done, result = await self._agents.run(
-                        with_steps(self._dag, agent), name, monitor
-                    )
+                    agent = with_steps(self._dag, agent)
+                    done, result = await self._agents.run(agent, name, step.name, monitor)
                     if not (cached := result.session != self._session.name) or not result.exit_code:
                         break
                 if shared and share and not (cached or result.recalled or result.exit_code):
@@ -221,11 +220,11 @@ class DaggerEngine(DaggerTrees):
     async def _probe_devices(self) -> None:
         """Find out whether the engine has GPUs by asking for them. Dagger has no other way."""
         probe = _with_gpus(await self._agents.bare()).with_exec(["/lib64/micromamba", "--version"])
-        try:
-            with plumbing():
+        with plumbing():  # Dagger would show the probe if its error left this block.
+            try:
                 await probe.sync()
-        except dagger.QueryError:
-            return
+            except dagger.QueryError:
+                return
         self.capabilities = self.capabilities.model_copy(update={"devices": True})
 
 
