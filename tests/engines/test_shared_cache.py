@@ -3,6 +3,7 @@
 import shutil
 import socket
 import time
+import uuid
 
 import pytest
 
@@ -10,7 +11,8 @@ from gpuwheel.base.network import with_variables
 from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.engines.caches.remote import RemoteStore
 from gpuwheel.errors import UsageError
-from support.cli import PROJECTS, replace_in
+from support.cli import PROJECTS, replace_in, write_files
+from support.engines import SECOND_ENGINE, VARIABLES
 from support.object_store import SECRET, object_store
 
 NAME = "GPUWHEEL_SHARED_CACHE"
@@ -61,6 +63,23 @@ async def test_another_machine_takes_the_results_and_after_an_edit_the_compiled_
     assert {
         file: file.read_bytes() for file in tmp_path.glob("store/files/bucket/team/*")
     } == before
+
+
+@pytest.mark.dagger
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(not SECOND_ENGINE, reason="GPUWHEEL_TEST_SECOND_ENGINE names no engine")
+async def test_two_dagger_engines_share_results_and_compiled_files(engine, cli, saxpy, tmp_path):
+    for file in saxpy.rglob("*.cpp"):  # No engine has compiled these files before.
+        file.write_text(f'{file.read_text()}\nstatic const char *mark = "{uuid.uuid4()}";\n')
+    build, other = (saxpy, "-b", "cpu", "--engine=dagger"), {VARIABLES[1]: SECOND_ENGINE}
+    async with object_store(engine, tmp_path / "store", "s3") as variables:
+        first, second = cli.build(*build, **variables), cli.build(*build, **variables, **other)
+        write_files(saxpy, {"saxpy/edit.py": ""})
+        third = cli.build(*build, **variables, **other)
+    assert first.stage("wheel")["steps"][-1]["compiler_cache"] == {"hits": 0, "misses": 3}
+    assert second.stage("wheel")["steps"][-1]["cached"]
+    assert second.record["wheels"][0]["sha256"] == first.record["wheels"][0]["sha256"]
+    assert third.stage("wheel")["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
 
 
 @pytest.mark.parametrize("protocol", ["s3", "webdav"])

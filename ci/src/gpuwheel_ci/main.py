@@ -1,7 +1,7 @@
 """The module's main object.
 
 Dagger caches a function's result unless the function says otherwise. Where only the work shows
-that a result must not be used again, `never_reused` keeps it out of that cache.
+that a result must not be used again, reuse.py keeps it out of that cache.
 """
 
 from dataclasses import replace

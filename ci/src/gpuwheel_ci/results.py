@@ -23,8 +23,6 @@ class Result:
         dagger.Directory, Doc("Those files, with any sdist and the log of each failure.")
     ] = field()
     trace: Annotated[dagger.File, Doc("The timeline, which ui.perfetto.dev opens.")] = field()
-    #: See `never_reused`.
-    once: dagger.Secret | None = None
 
     @per_session
     def verified(self) -> dagger.Directory:

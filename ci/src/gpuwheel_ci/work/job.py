@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import dagger
-from dagger import dag
 
 from gpuwheel import Config, Plan, UsageError
 from gpuwheel.commands.plan import plan_targets
@@ -17,8 +16,9 @@ from gpuwheel.engines.protocol import Engine, Monitor
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.trace import Tracer
 from gpuwheel_ci.order import OPTIONS, Order
-from gpuwheel_ci.places import DIST, REPOSITORY, never_reused, sent
+from gpuwheel_ci.places import DIST, REPOSITORY, sent
 from gpuwheel_ci.results import Result
+from gpuwheel_ci.reuse import container_for_once, directory_for_once
 from gpuwheel_ci.terminal import say
 from gpuwheel_ci.work.checkouts import CHECKOUT, UNNAMED, ModuleFetcher, check_out
 from gpuwheel_ci.work.context import open_context, open_engine, plain_errors
@@ -71,16 +71,12 @@ class Job:
 
     def container(self, container: dagger.Container) -> dagger.Container:
         """Return a container, which Dagger does not reuse if its source may move."""
-        if not self.may_move:
-            return container
-        return container.with_secret_variable("GPUWHEEL_ONCE", never_reused())
+        return container_for_once(container) if self.may_move else container
 
     async def directory(self, folder: Path) -> dagger.Directory:
         """Return a folder, which Dagger does not reuse if its source may move."""
         directory = await sent(folder)
-        if not self.may_move:
-            return directory
-        return self.container(dag.container()).with_directory("/out", directory).directory("/out")
+        return directory_for_once(directory) if self.may_move else directory
 
     async def result(self, passed: bool, summary: str) -> Result:
         """Return what `DIST` holds. A failure may be the network's, so it is not reused either."""
@@ -92,9 +88,8 @@ class Job:
             summary=summary,
             wheels=[dist.file(path.name) for path in sorted(DIST.glob("*.whl"))],
             records=[dist.file(path.name) for path in sorted(DIST.glob("*.json"))],
-            dist=dist,
+            dist=dist if passed and self.reusable else directory_for_once(dist),
             trace=(await sent(trace.parent)).file(trace.name),
-            once=None if passed and self.reusable else never_reused(),
         )
 
     def _fetcher(self, engine: Engine, cache: Path, output: Path, shown: Monitor) -> ModuleFetcher:

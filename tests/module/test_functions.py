@@ -1,79 +1,28 @@
-"""The Dagger module. Its types load with no engine; calling it needs a real one."""
+"""The Dagger module's functions that do a whole job in one call, on a real engine."""
 
 import json
+import re
 import shutil
-import subprocess
-import tomllib
 import uuid
 
 import pytest
-from dagger.mod._converter import to_typedef
 
-from gpuwheel import Config
-from gpuwheel.planning.smoke_files import select_smoke_files
-from gpuwheel_ci import Gpuwheel
-from gpuwheel_ci.request import Request
-from support.cli import REPOSITORY, Cli, commit_all, git, replace_in, write_files
-from support.engines import DAGGER
+from support.cli import Cli, commit_all, git, replace_in, write_files
 
 # An engine that has never loaded a Python module takes minutes over the first.
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.dagger, pytest.mark.timeout(1800)]
 
-MAIN = Gpuwheel.__dagger_module__.get_object("Gpuwheel")
 WHEEL = "saxpy-1.2.3+vulkan-py3-none-manylinux_2_28_x86_64.whl"
-#: The flags of `dagger call` itself, which no argument may be called.
-DAGGERS_OWN = {"output", "json", "mod", "debug", "verbose", "quiet", "silent", "progress", "help"}
 
 
-@pytest.fixture
-def dagger(saxpy):
-    """Dagger's command line, in another project's folder."""
-    if not DAGGER:
-        pytest.skip("the dagger command is not installed")
-    return Cli(saxpy, [DAGGER, "--progress=plain", "-m", REPOSITORY])
-
-
-def test_every_function_and_argument_has_a_dagger_type_and_help():
-    stages = {"toolchain", "deps", "wheel", "repair"}
-    assert {"build", "plan", "check", "smoke", "shell", *stages} <= set(MAIN.functions)
-    for name, function in [*MAIN.functions.items(), ("", MAIN.get_constructor())]:
-        assert function.doc, name
-        assert to_typedef(function.return_type)
-        for argument in function.parameters.values():
-            assert argument.doc, (name, argument.name)
-            assert to_typedef(argument.resolved_type)
-            assert argument.name not in DAGGERS_OWN
-    returned = {MAIN.functions[name].return_type.__name__ for name in stages}
-    assert returned == {"Container", "Directory"}
-
-
-async def test_dagger_json_includes_all_that_the_library_and_its_own_config_read(engine, tmp_path):
-    included = json.loads((REPOSITORY / "dagger.json").read_text())["include"]
-    for name in (name for name in included if not name.startswith("!")):
-        copy = shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy
-        copy(REPOSITORY / name, tmp_path / name)
-    subprocess.run(["uv", "build", "--quiet", "--wheel", tmp_path], check=True)
-    file = tmp_path / "pyproject.toml"
-    config = Config.parse(tomllib.loads(file.read_text())["tool"]["gpuwheel"], "")
-    files = await select_smoke_files(engine, config.smoke, await engine.create({}), file)
-    assert await engine.paths(files) == ["examples/llama-cpp-python/generate.py"]
-
-
-def test_the_command_that_is_offered_can_be_pasted():
-    request = Request(None, "a==1", {"backend": ["vulkan", "cpu"], "define": ["A=b c", 'B=x,"y"']})
-    assert request.command("export") == (
-        "dagger call build --release=a==1 --backend=vulkan,cpu"
-        """ '--define=A=b c' '--define="B=x,""y\"\"\"' export"""
-    )
-
-
-@pytest.mark.dagger
 def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files(dagger, saxpy):
     write_files(saxpy, {".gitignore": "*.log\n", "tracked.log": "", "junk.log": "", "new": ""})
     commit_all(saxpy)
     git(saxpy, "add", "--force", "tracked.log")
     result = dagger.run("call", "build", "--source=.", "--backend=Vulkan", "export", "--path=dist")
     assert result.returncode == 0, result.stderr
+    assert "ERROR" not in result.stderr
+    assert "withExec wheel 3.12" in result.stderr
     (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
     local = Cli(saxpy.parent).build(saxpy, "-b", "vulkan")
     assert record["source"]["tree"] == local.record["source"]["tree"]
@@ -81,9 +30,10 @@ def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files
 
     shown = dagger.run("call", "build", "--source=.", "--backend=vulkan")
     text = shown.stdout + shown.stderr
-    assert "saxpy from --source\n" in text
+    assert "\nsaxpy\n" in text
+    assert record["source"]["name"] == "saxpy"
     assert "computed on llvmpipe" in text
-    assert "dagger call build --source=. --backend=vulkan export --path=dist\n" in text
+    assert "Nothing has changed since that build" in text
 
     assert "Passed: vulkan" in dagger.run("call", "verdict", "--dist=dist").stdout
     checked = dagger.run("call", "check", f"--wheel=dist/{WHEEL}")
@@ -92,14 +42,12 @@ def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files
     assert "computed on llvmpipe" in smoked.stdout, smoked.stderr
 
 
-@pytest.mark.dagger
 def test_without_a_source_the_output_names_our_own_example(dagger):
     result = dagger.run("call", "plan")
     assert "llama-cpp-python==0.3.36" in result.stdout
     assert "For your project, add --source=." in result.stdout + result.stderr
 
 
-@pytest.mark.dagger
 def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
     dagger, saxpy, cold_cache, tmp_path
 ):
@@ -108,7 +56,8 @@ def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
     build = ("call", "build", "--source=.", "--backend=vulkan")
     bare = dagger.run(*build)
     assert bare.returncode == 1
-    assert f"error: '{name}' was not declared" in bare.stderr
+    closing = [line for line in bare.stderr.splitlines() if "s] | " not in line]
+    assert sum(f"error: '{name}' was not declared" in line for line in closing) == 1
     assert "Traceback" not in bare.stderr
 
     assert dagger.run(*build, "--allow-failure", "export", "--path=dist").returncode == 0
@@ -125,7 +74,6 @@ def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
     assert again.stdout == "\nReproduced: the same error in the step 'wheel 3.12'.\n/build/cmake\n"
 
 
-@pytest.mark.dagger
 @pytest.mark.parametrize(
     ("chain", "expected"),
     [
@@ -140,7 +88,6 @@ def test_a_stage_can_be_chained(dagger, chain, expected):
     assert expected in result.stdout, result.stderr
 
 
-@pytest.mark.dagger
 def test_deps_returns_ggmls_backends(dagger, tinyggml):
     result = dagger.run(
         "call", "deps", f"--source={tinyggml}", "--backend=cpu", "glob", "--pattern=*/*"
@@ -148,7 +95,6 @@ def test_deps_returns_ggmls_backends(dagger, tinyggml):
     assert "ggml-cpu/libggml-cpu" in result.stdout, result.stderr
 
 
-@pytest.mark.dagger
 def test_an_index_is_a_secret_and_bad_input_is_a_message(dagger, saxpy):
     replace_in(saxpy / "pyproject.toml", "scikit-build-core==1.2.1", f"absent-{uuid.uuid4().hex}")
     index = {"INDEX": "http://me:hunter2@127.0.0.1:9/simple"}
@@ -163,8 +109,6 @@ def test_an_index_is_a_secret_and_bad_input_is_a_message(dagger, saxpy):
     assert "Traceback" not in result.stderr
 
 
-@pytest.mark.dagger
-@pytest.mark.timeout(1800)
 def test_the_module_takes_a_toolkits_options_and_locks_one(dagger, saxpy):
     options = ("--backend=cuda12.6", "--arch=8.6,7.5+PTX", "--runtime=system", "--link=static")
     plan = dagger.run("call", "plan", "--source=.", *options).stdout
@@ -174,7 +118,6 @@ def test_the_module_takes_a_toolkits_options_and_locks_one(dagger, saxpy):
     assert "xxhash-" in (saxpy / "locks/cpu.linux-64.lock.json").read_text()
 
 
-@pytest.mark.dagger
 def test_an_index_grows_release_by_release_and_publish_refuses_as_the_command_line_does(dagger):
     (site := dagger.cwd.parent / "site").mkdir()
     for backend in ("cpu", "vulkan"):
@@ -199,7 +142,6 @@ def test_an_index_grows_release_by_release_and_publish_refuses_as_the_command_li
     assert "hunter2" not in result.stdout + result.stderr
 
 
-@pytest.mark.dagger
 def test_the_modules_cache_is_exported_and_imported_and_a_deadline_stops_it(dagger, saxpy):
     build = ("call", "build", "--source=.", "--backend=cpu")
     assert "The deadline has passed" in dagger.run(*build, "--deadline=0s").stderr
@@ -207,7 +149,9 @@ def test_the_modules_cache_is_exported_and_imported_and_a_deadline_stops_it(dagg
     assert dagger.run(*build).returncode == 0
     result = dagger.run("call", "cache-export", "export", "--path=gpuwheel-cache.zip")
     assert result.returncode == 0, result.stderr
-    assert "0 kB" in dagger.run("call", "cache-prune", "--max-size=0").stdout
+    held = dagger.run("call", "cache-info").stdout
+    assert re.search(r"(?s)downloads +[\d.]+ [MG]B.*client's copies +[\d.]+ [MG]B", held), held
+    assert re.search(r"total +0 kB", dagger.run("call", "cache-prune", "--max-size=0").stdout)
     assert "Imported" in dagger.run("call", "cache-import", "--file=gpuwheel-cache.zip").stdout
     replace_in(saxpy / "saxpy/__init__.py", "a*x + y, on", uuid.uuid4().hex)
     assert dagger.run(*build, "export", "--path=dist").returncode == 0
@@ -216,3 +160,18 @@ def test_the_modules_cache_is_exported_and_imported_and_a_deadline_stops_it(dagg
     damaged = dagger.run("call", "cache-import", "--file=pyproject.toml")
     assert damaged.returncode == 1
     assert "pyproject.toml is damaged" in damaged.stderr
+
+
+def test_a_target_for_another_machine_is_dropped_or_refused(dagger, saxpy):
+    replace_in(
+        saxpy / "pyproject.toml",
+        "[tool.gpuwheel]",
+        '[tool.gpuwheel]\nplatforms = "linux,macos-arm64"',
+    )
+    build = ("call", "build", "--source=.", "--backend=cpu")
+    dropped = dagger.run(*build)
+    assert dropped.returncode == 0, dropped.stderr
+    assert "cpu for macos-arm64 is left to a runner" in dropped.stdout + dropped.stderr
+    refused = dagger.run(*build, "--platform=windows-msvc")
+    assert refused.returncode == 1
+    assert "need an engine on windows" in refused.stderr
