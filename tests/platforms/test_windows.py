@@ -70,6 +70,13 @@ def test_an_extension_gets_its_dependencys_dll_and_windows_requirements(cli, tmp
     assert [wheel["name"].partition("-")[0] for wheel in fetched] == ["colorama", "tqdm"]
 
 
+def test_numpy_works_under_wine_and_python_finds_processors(cli, saxpy):
+    replace_in(saxpy / "pyproject.toml", "smoke.command", "smoke.requires = 'numpy>=2'\nsmoke.command")
+    uses = "import multiprocessing, numpy\nassert numpy.ones(multiprocessing.cpu_count()).sum()\n"
+    (saxpy / "smoke.py").write_text((saxpy / "smoke.py").read_text() + uses)
+    assert cli.build(saxpy, "-b", "cpu", *WINDOWS).floor["result"] == "computed"
+
+
 def test_a_wrong_answer_under_wine_leaves_no_wheel(cli, saxpy):
     replace_in(saxpy / "smoke.py", "2 * i + 0.5", "3 * i")
     result = cli.run("build", saxpy, "-b", "vulkan", *WINDOWS)

@@ -1,5 +1,6 @@
 """The smoke test of a Windows wheel, on a Windows Python under Wine."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -10,12 +11,18 @@ from gpuwheel.programs.smoke.windows.wine import linked, set_up
 from gpuwheel.programs.step import mount, mounted, read_request
 from gpuwheel.programs.venv import install_for_cross_target
 
+#: Wine counts the processors in /sys, which a step does not have, and Python would then find none.
+_CPUS = "import os; os.cpu_count = lambda: {}\n"
+
 
 def install(folder: Path, wheel: Path) -> Path:
     """Install the wheel and its requirements in a copy of Python. Return a script that runs it."""
     python = linked(mount("target"), folder / "python")
     install_for_cross_target("windows", python / "Lib/site-packages", wheel)
+    (python / "Lib/site-packages/gpuwheel-cpus.pth").write_text(_CPUS.format(os.cpu_count()))
     wine, variables = set_up(mount("floor"), folder / "wine")
+    # Wine's own C runtime lacks functions that NumPy 2 calls. Microsoft's lies beside this Python.
+    variables["WINEDLLOVERRIDES"] += ";ucrtbase=n,b"
     # Debian's Wine 10.0 crashes if TMPDIR is set.
     words = ["env", "--unset=TMPDIR", *map("=".join, variables.items())]
     words += [str(wine), str(python / "python.exe")]
