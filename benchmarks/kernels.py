@@ -1,7 +1,8 @@
 """Compares the CUDA kernels of two wheels: python -m benchmarks.kernels FIRST.whl SECOND.whl.
 
 It reads each kernel's registers, stack and spills from the machine code's own records, and needs
-c++filt. The wheels must have been compiled with -compress-mode, as ggml's are, or uncompressed.
+LLVM's llvm-cxxfilt, 18 or later, since GNU's cannot read all of clang's names. The wheels must have
+been compiled with -compress-mode, as ggml's are, or uncompressed.
 """
 
 import collections
@@ -52,7 +53,7 @@ def kernels_in(wheel: Path) -> Kernels:
             for kernel in _kernels(cubin)
         ]
     names = "\n".join(name for _, name, _ in found)
-    readable = subprocess.check_output(["c++filt"], input=names, text=True).splitlines()
+    readable = subprocess.check_output(["llvm-cxxfilt"], input=names, text=True).splitlines()
     kernels = collections.defaultdict(list)
     for (architecture, _, usage), name in zip(found, readable, strict=True):
         kernels[architecture, _comparable(name)].append(usage)
@@ -61,7 +62,8 @@ def kernels_in(wheel: Path) -> Kernels:
 
 def _comparable(name: str) -> str:
     """Remove what only the compiler or the system decides, such as which type has 64 bits."""
-    name = re.sub(r"\b(CUB|THRUST)_\d+\w*::|_V_\d+\w*::", "", name.replace("long long", "long"))
+    namespaces = r"\b(CUB_\d|THRUST_\d|_V_\d|_INTERNAL_)\w*::"
+    name = re.sub(namespaces, "", name.replace("long long", "long"))
     return re.sub(r"(?<=\d)(u?)ll\b", r"\1l", name)
 
 

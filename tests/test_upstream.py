@@ -64,6 +64,7 @@ def test_llama_cpp_python_builds_with_a_vendors_compiler(cli, backend, arch):
     assert f"{backend}: {arch} in" in cli.run("check", built.wheel).stdout
 
 
+@pytest.mark.skipif(not shutil.which("llvm-cxxfilt"), reason="llvm-cxxfilt is not installed")
 def test_llama_cpp_python_for_windows_has_nvccs_kernels_and_generates_on_the_cpu(cli, tmp_path):
     example = shutil.copytree(REPOSITORY / "examples/llama-cpp-python-windows", tmp_path / "copy")
     shutil.copy(REPOSITORY / "examples/llama-cpp-python/generate.py", example)
