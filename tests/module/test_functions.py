@@ -28,7 +28,7 @@ def test_another_project_exports_the_wheel_that_local_builds_from_the_same_files
     assert record["source"]["tree"] == local.record["source"]["tree"]
     assert (saxpy / "dist" / WHEEL).read_bytes() == local.wheel.read_bytes()
 
-    shown = dagger.run("call", "build", "--source=.", "--backend=vulkan")
+    shown = dagger.run("call", "build", "--source=.", "--backend=Vulkan")
     text = shown.stdout + shown.stderr
     assert "\nsaxpy\n" in text
     assert record["source"]["name"] == "saxpy"

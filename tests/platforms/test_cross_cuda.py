@@ -11,7 +11,7 @@ import pytest
 from gpuwheel.checks.device_code import find_device_code
 from gpuwheel.checks.wheel import read_wheel
 from support.cli import PROJECTS, Cli, replace_in
-from support.engines import ISOLATING_ENGINES
+from support.engines import EVERY_ENGINE
 from support.wheels import compile_for_windows
 from support.wine import wine_python
 
@@ -54,7 +54,7 @@ def test_a_second_build_from_nothing_gives_the_same_bytes(built, cli, cold_cache
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine_name", ["host", *ISOLATING_ENGINES[1:]])
+@pytest.mark.parametrize("engine_name", EVERY_ENGINE[1:])
 def test_every_engine_gives_the_same_windows_wheel(built, cli, engine_name):
     theirs = cli.build(*SAXPY, "--platform", "windows-mingw", "--engine", engine_name)
     assert sha256(theirs) == sha256(built["windows-mingw"])
@@ -136,7 +136,8 @@ def test_the_runtime_may_be_the_users_or_bundled(cli, platform, policy):
     own = cli.build(*SAXPY, "--platform", platform, "--runtime", policy)
     assert own.floor["result"] == "loaded"
     assert not any("nvidia" in text for text in own.record["wheels"][0]["requires"])
-    assert any("cudart" in name for name in own.names()) == (policy == "bundle")
+    files = (name for name in own.names() if ".dist-info" not in name)
+    assert any("cudart" in name for name in files) == (policy == "bundle")
     assert any("cudart" in name for name in own.record["wheels"][0]["needs"]) == (
         policy == "system"
     )
@@ -164,7 +165,7 @@ def test_ggmls_cuda_backend_configures_for_arm_and_a_sample_of_it_compiles(
             '#include "common.cuh"\n'
             "void ggml_cuda_error(const char *, const char *, const char *, int, const char *)"
             " { abort(); }\n"
-            "void ggml_cuda_set_device(int) {}\n"
+            "void ggml_cuda_set_device(int) {}\nint ggml_cuda_get_device() { return 0; }\n"
             "const ggml_cuda_device_info &ggml_cuda_info() { abort(); }\n"
         )
     for name in ("norm.cu", "rope.cu", "unary.cu", "quantize.cu"):
@@ -172,3 +173,10 @@ def test_ggmls_cuda_backend_configures_for_arm_and_a_sample_of_it_compiles(
     own = cli.build(quick_ggml, "-b", "cuda12.9", "--arch", "9.0", "--platform", "linux-aarch64")
     assert len(find_device_code(own.read("tinyggml/lib/libggml-cuda.so"))) >= 5
     assert own.floor["result"] == "loaded"
+
+
+@pytest.mark.slow
+def test_a_published_project_in_cxx11_builds_for_both(cli):
+    arguments = ("-b", "cuda12.9", "--arch", "8.9", "--platform", "windows-mingw,linux-aarch64")
+    built = cli.build_all("cuvec==6.0.0", *arguments)
+    assert [own.floor["result"] for own in built] == ["loaded", "loaded"]

@@ -71,7 +71,9 @@ def test_an_extension_gets_its_dependencys_dll_and_windows_requirements(cli, tmp
 
 
 def test_numpy_works_under_wine_and_python_finds_processors(cli, saxpy):
-    replace_in(saxpy / "pyproject.toml", "smoke.command", "smoke.requires = 'numpy>=2'\nsmoke.command")
+    replace_in(
+        saxpy / "pyproject.toml", "smoke.command", "smoke.requires = 'numpy>=2'\nsmoke.command"
+    )
     uses = "import multiprocessing, numpy\nassert numpy.ones(multiprocessing.cpu_count()).sum()\n"
     (saxpy / "smoke.py").write_text((saxpy / "smoke.py").read_text() + uses)
     assert cli.build(saxpy, "-b", "cpu", *WINDOWS).floor["result"] == "computed"

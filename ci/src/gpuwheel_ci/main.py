@@ -37,7 +37,7 @@ from gpuwheel_ci.places import DIST, sent
 from gpuwheel_ci.project import Project
 from gpuwheel_ci.releases import Releases
 from gpuwheel_ci.shortcuts import Shortcuts
-from gpuwheel_ci.terminal import BuildError, say
+from gpuwheel_ci.terminal import fail, say
 
 
 @object_type
@@ -69,7 +69,7 @@ class Gpuwheel(Shortcuts, Caches, Releases):
         """Build the project's wheels, and smoke-test them."""
         passed, summary = await receipts.build_once(Order.of(locals()), None)
         if not passed:
-            raise BuildError(summary)
+            fail(summary, "The build failed.")
         say(summary)
 
     @per_session
@@ -108,11 +108,9 @@ class Gpuwheel(Shortcuts, Caches, Releases):
         """Build, repair, check and smoke-test wheels. Add export --path=dist to get them."""
         passed, summary = await receipts.build_once(Order.of(locals()), deadline)
         if not (passed or allow_failure):
-            raise BuildError(
-                f"{summary}\nFor the record and the log, make the same call of build with"
-                " --allow-failure export --path=dist"
-            )
-        say(f"{summary}\nThese files leave the engine only if the call ends with export.\n")
+            hint = "For the record and the log, end the same call with"
+            fail(f"{summary}\n{hint}: --allow-failure export --path=dist\n", "The build failed.")
+        say(f"{summary}\nThe files reach your machine if the call ends with export.\n")
         return await sent(DIST)
 
     @cached

@@ -12,7 +12,7 @@ from gpuwheel_ci.order import Order
 from gpuwheel_ci.places import CACHE, DIST, REPOSITORY
 
 #: The folders of the code and the locks that decide what a build gives.
-_OWN_FOLDERS = ("ci/src", "pipelines", "toolchains")
+_OWN_FOLDERS = ("ci/src", "examples", "pipelines", "toolchains")
 _SUMMARY = "summary.txt"
 
 
@@ -39,5 +39,6 @@ async def _key(order: Order, deadline: str | None) -> str:
         for path in list_folder(REPOSITORY / folder)
         if "__pycache__" not in path
     }
+    own["pyproject.toml"] = entry_of(REPOSITORY / "pyproject.toml")
     facts = [own, await order.source.digest(), order.release, order.options, deadline]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

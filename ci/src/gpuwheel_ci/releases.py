@@ -8,7 +8,7 @@ from dagger import Doc
 
 from gpuwheel_ci.access import Access, apply
 from gpuwheel_ci.arguments import Dist, Replace, Unnamed, Url, WheelName
-from gpuwheel_ci.decorators import cached, never_cached
+from gpuwheel_ci.decorators import cached, never_cached, per_session
 
 
 class Releases(Access):
@@ -84,7 +84,7 @@ class Releases(Access):
             allow_untested=allow_untested,
         )
 
-    @cached
+    @per_session
     async def add_result(
         self,
         dist: Dist,

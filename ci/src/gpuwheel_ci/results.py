@@ -6,7 +6,7 @@ import dagger
 from dagger import Doc, field
 
 from gpuwheel_ci.decorators import object_type, per_session
-from gpuwheel_ci.terminal import BuildError, say
+from gpuwheel_ci.terminal import fail, say
 
 
 @object_type
@@ -28,6 +28,6 @@ class Result:
     def verified(self) -> dagger.Directory:
         """Show the summary and return dist, or fail unless everything has passed."""
         if not self.passed:
-            raise BuildError(self.summary)
+            fail(self.summary, "The wheels have not passed.")
         say(self.summary)
         return self.dist

@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import NoReturn
 
 from dagger.mod._exceptions import FunctionError
 from opentelemetry import baggage, propagate, trace
@@ -12,6 +13,14 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 
 class BuildError(FunctionError):
     """What the caller is shown. The SDK adds a traceback to any other kind of exception."""
+
+    __module__ = "gpuwheel"  # The SDK puts this before the message.
+
+
+def fail(details: str, message: str) -> NoReturn:
+    """Show the details of a failure, and end with one line. Dagger prints an error twice."""
+    say(details)
+    raise BuildError(message) from None
 
 
 def say(text: str) -> None:

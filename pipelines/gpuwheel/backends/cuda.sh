@@ -32,6 +32,11 @@ for word; do
     -c | --compile | -dc | --device-c) job=compile ;;
     -ccbin* | --compiler-bindir*) host= ;;
     esac
+    # In C++11, nvcc cannot read the headers of the gcc 14 that compiles for Arm.
+    case ${GPUWHEEL_TRIPLE:-}:$word in
+    aarch64-*:-std=c++11 | aarch64-*:--std=c++11 | aarch64-*:c++11) word=${word%11}14 ;;
+    esac
+    shift && set -- "$@" "$word"
 done
 
 set -- -Xfatbin=-compress-all "$@"

@@ -16,7 +16,7 @@ from gpuwheel.runner.record_files import read_record, with_log_beside, write_rec
 from gpuwheel_ci.order import Order
 from gpuwheel_ci.places import DIST
 from gpuwheel_ci.results import Result
-from gpuwheel_ci.terminal import BuildError, say
+from gpuwheel_ci.terminal import BuildError, fail, say
 from gpuwheel_ci.work.context import plain_errors
 from gpuwheel_ci.work.display import headline, rendered
 from gpuwheel_ci.work.job import Job, start
@@ -62,7 +62,7 @@ async def verdict(dist: dagger.Directory) -> str:
     if not records:
         raise BuildError("The folder has no build record.")
     if any(record.status != "passed" for record in records):
-        raise BuildError(f"The build failed.\n{_summary(records)}")
+        fail(_summary(records), "The build failed.")
     return f"Passed: {', '.join(dict.fromkeys(record.target.backend for record in records))}\n"
 
 
@@ -75,8 +75,7 @@ async def _build(job: Job, order: Order, deadline: str | None) -> tuple[bool, st
     built = await build_plan(job.context, plan, DIST, end)
     records = [write_record(with_log_beside(record, DIST), DIST) for record in built]
     passed = all(record.status == "passed" for record in records)
-    title = headline(plan) if passed else f"The build of {headline(plan)} failed."
-    return passed, f"{title}\n{_summary(records)}"
+    return passed, f"{headline(plan)}\n{_summary(records)}"
 
 
 def _summary(records: list[BuildRecord]) -> str:

@@ -16,9 +16,10 @@ from gpuwheel.engines.dagger.session import ModuleSession, engine_errors
 from gpuwheel.engines.damage import relay_damage
 from gpuwheel.engines.store import Store
 from gpuwheel.runner.context import Context
+from gpuwheel.runner.failure import StepFailedError
 from gpuwheel_ci.access import Access, apply
 from gpuwheel_ci.places import CACHE
-from gpuwheel_ci.terminal import BuildError, say
+from gpuwheel_ci.terminal import BuildError, fail, say
 from gpuwheel_ci.work.display import rendered
 
 
@@ -47,6 +48,8 @@ def plain_errors() -> Iterator[None]:
     try:
         with engine_errors():
             yield
+    except StepFailedError as error:
+        fail(error_text(error), error.message)
     except GpuwheelError as error:
         raise BuildError(error_text(error)) from None
 

@@ -34,6 +34,7 @@ class Job:
     ) -> None:
         self.context, self.engine, self.base = context, engine, base
         self._order, self._tracer, self._fetchers = order, tracer, list[ModuleFetcher]()
+        self._has_unlocked_torch = False
         given = {OPTIONS[name]: value for name, value in order.options.items()}
         self.options = Config.from_options(**given)
         if isinstance(engine, ChangedToolchain):
@@ -54,6 +55,7 @@ class Job:
         )
         if isinstance(self.engine, ChangedToolchain):
             self.engine.require_fit(plan)
+        self._has_unlocked_torch = any(own.torch and not own.pins for own in plan.targets)
         plan = _as_the_caller_knows_it(plan, self.base)
         if self.base == REPOSITORY:
             say(f"{headline(plan)} is gpuwheel's own example. For your project, add --source=.\n")
@@ -61,8 +63,8 @@ class Job:
 
     @property
     def may_move(self) -> bool:
-        """Whether a source came from a branch or a tag."""
-        return any(fetcher.may_move for fetcher in self._fetchers)
+        """Whether a source came from a branch or a tag, or torch's release from an index."""
+        return self._has_unlocked_torch or any(fetcher.may_move for fetcher in self._fetchers)
 
     @property
     def reusable(self) -> bool:

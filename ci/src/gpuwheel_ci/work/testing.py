@@ -16,7 +16,7 @@ from gpuwheel.errors import suggest
 from gpuwheel_ci.order import Order
 from gpuwheel_ci.places import DIST, sent
 from gpuwheel_ci.results import Result
-from gpuwheel_ci.terminal import BuildError, say
+from gpuwheel_ci.terminal import fail, say
 from gpuwheel_ci.work.context import error_text, plain_errors
 from gpuwheel_ci.work.display import rendered
 from gpuwheel_ci.work.job import start
@@ -51,7 +51,7 @@ async def report(order: Order, stage: str, wheel: dagger.File | None) -> str:
             return _text([run_until.Examination([record], None)])
         found = await run_until.examine(job.context, await job.plan(), stage, path)
     if found.error:
-        raise BuildError(_text([found]))
+        fail(_text([found]), "The wheel has not passed.")
     return _text([found])
 
 
