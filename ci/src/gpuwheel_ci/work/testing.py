@@ -29,11 +29,15 @@ async def examine(order: Order, stage: str, wheels: dagger.Directory | None) -> 
     """Take each wheel through `check` or `smoke`. Without wheels, one is built first."""
     async with start(order) as job:
         paths, plan = await given_wheels(wheels) if wheels else [], await job.plan()
-        if not paths:
+        DIST.mkdir()
+        if paths:
+            found = [await run_until.examine(job.context, plan, stage, path) for path in paths]
+        else:
             await job.engine.export(await run_until.product(job.context, plan, "repair"), DIST)
-            paths = wheels_in(DIST)
-        DIST.mkdir(exist_ok=True)
-        found = [await run_until.examine(job.context, plan, stage, path) for path in paths]
+            paths, found = (
+                wheels_in(DIST),
+                [await run_until.examine(job.context, plan, stage, None)],
+            )
         for path, (records, error) in zip(paths, found, strict=True):
             path.unlink() if error else shutil.move(path, DIST / path.name)
             for record in records:
