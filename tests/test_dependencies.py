@@ -15,7 +15,7 @@ from support.pins import BUILD_PINS, PINS, read_pyproject
 LIBRARY, MODULE = read_pyproject(), read_pyproject("ci")
 #: This code runs inside steps, and gets its packages from toolchains/.
 IN_STEPS = ("pipelines/gpuwheel/programs", "pipelines/gpuwheel/engines/dagger/agent")
-NOT_THIRD_PARTY = {*sys.stdlib_module_names, "gpuwheel", "gpuwheel_ci"}
+NOT_THIRD_PARTY = {*sys.stdlib_module_names, "gpuwheel", "gpuwheel_ci", "clang_arguments"}
 REFRESH = "Run `uv run .ci/pin.py`."
 
 
