@@ -53,6 +53,7 @@ def test_the_matrix_gives_each_target_of_one_config_its_runner(cli, saxpy):
     assert [" ".join(job.values()) for job in json.loads(result.stdout)["include"]] == [
         "cuda12.9 linux-x86_64 ubuntu-latest",
         "vulkan linux-x86_64 ubuntu-latest",
+        "cuda12.9 linux-aarch64 ubuntu-latest",
         "vulkan linux-aarch64 ubuntu-latest",
         "cuda12.9 windows-x86_64-msvc windows-2022",
         "vulkan windows-x86_64 ubuntu-latest",
@@ -149,7 +150,7 @@ def test_every_build_platform_has_every_python_that_is_defined_for_it(subdir):
 async def test_the_example_for_cuda_on_windows_has_none_of_its_workflows_mistakes():
     config = REPOSITORY / "examples/llama-cpp-python-windows/gpuwheel.toml"
     (target,) = (await plan(config_file=config)).targets
-    assert target.platform == "windows-x86_64-msvc"
+    assert target.platform == "windows-x86_64-mingw"
     assert target.pythons == ("3.13",)
     defines = target.ggml.deps["cuda"]
     assert defines["CMAKE_CUDA_ARCHITECTURES"] == "120a-real"

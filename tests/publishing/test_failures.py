@@ -186,7 +186,8 @@ async def indexed(wheel):
     """Return what the front page says of a wheel's tests, and the notes of `index`."""
     done = await gpuwheel.index([wheel], Path("site"))
     page = Path("site/index.html").read_text()
-    return re.search(r'"Smoke test" data-result="\w*">(.*)', page)[1], done.notes
+    shown = re.search(r'"Smoke test" data-result="\w*">(.*)', page)[1]
+    return shown.removesuffix(", on Python 3.12"), done.notes
 
 
 async def test_an_index_shows_a_failure_until_a_record_shows_that_test_passing(build, dist):
