@@ -21,7 +21,7 @@ async def builds(saxpy, **options):
     ("chosen", "expected"),
     [
         ("CUDA", ["cuda12.6 linux-x86_64", "cuda13.2 linux-x86_64"]),
-        ("cuda12.9", ["cuda12.9 linux-x86_64"]),
+        ("cuda12.9", ["cuda12.9 linux-x86_64", "cuda12.9 linux-aarch64"]),
         ("rocm", ["rocm7.2 linux-x86_64"]),
         ("sycl,cpu", ["sycl2025.3 linux-x86_64", "cpu linux-x86_64", "cpu linux-aarch64"]),
     ],
@@ -33,5 +33,7 @@ async def test_a_backend_takes_its_versions_and_platforms_from_the_config(saxpy,
 async def test_a_backend_that_fits_no_platform_is_still_rejected(saxpy):
     with pytest.raises(UsageError, match="cannot build metal"):
         await builds(saxpy, backends="metal")
+    with pytest.raises(UsageError, match=r"no lock of CUDA 12\.6 for linux-aarch64"):
+        await builds(saxpy, backends="cuda12.6", platforms="linux-arm64")
     with pytest.raises(UsageError, match="cannot build rocm for linux-aarch64"):
         await builds(saxpy, backends="rocm", platforms="linux,linux-arm64")

@@ -32,15 +32,28 @@ def on_route(
         clang = load_lock("clang", platform.subdir).environments["clang"]
         sdk |= {package.package_name: package for package in clang}
     if platform.emulator:
+        if error := missing_route(spec, platform):
+            raise error
         libraries = load_lock("nvidia", platform.subdir).environments
-        if (name := f"{platform.target_subdir} {spec.version}") not in libraries:
-            known = [key.split()[1] for key in libraries if key.startswith(platform.target_subdir)]
-            raise UsageError(
-                f"gpuwheel has no lock of CUDA {spec.version} for {platform.name}.",
-                f"Choose from: {', '.join(f'cuda{version}' for version in known)}.",
-            )
         sdk = {name: package for name, package in sdk.items() if name not in _NATIVE_LIBRARIES}
-        sdk |= {package.package_name: package for package in libraries[name]}
+        sdk |= {package.package_name: package for package in libraries[_name(spec, platform)]}
     # The launcher knows only how nvcc compiles for the machine itself.
     others = {name: own for name, own in lock.environments.items() if name != "launcher"}
     return lock.model_copy(update={"environments": others | {"sdk": tuple(sdk.values())}})
+
+
+def missing_route(spec: BackendSpec, platform: Platform) -> UsageError | None:
+    """Return the error for a version of CUDA whose libraries are not locked for a cross target."""
+    if not (spec.backend == "cuda" and spec.version and platform.emulator):
+        return None
+    if _name(spec, platform) in (libraries := load_lock("nvidia", platform.subdir).environments):
+        return None
+    known = [key.split()[1] for key in libraries if key.startswith(platform.target_subdir)]
+    return UsageError(
+        f"gpuwheel has no lock of CUDA {spec.version} for {platform.name}.",
+        f"Choose from: {', '.join(f'cuda{version}' for version in known)}.",
+    )
+
+
+def _name(spec: BackendSpec, platform: Platform) -> str:
+    return f"{platform.target_subdir} {spec.version}"

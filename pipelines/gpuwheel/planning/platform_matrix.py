@@ -7,6 +7,7 @@ from gpuwheel.backends import find_backend
 from gpuwheel.config.backend_spec import WheelSpecs, choose
 from gpuwheel.config.schema import Config, PackageConfig
 from gpuwheel.errors import UsageError
+from gpuwheel.locks.cuda_routes import missing_route
 from gpuwheel.platforms import DEFAULT_PLATFORM, Platform, platforms_named
 from gpuwheel.platforms.builders import build_routes, own_platform
 
@@ -64,9 +65,7 @@ def _product(
     systems = [build_routes(name, builders) for name in names]
     pairs: dict[tuple[str, WheelSpecs], Platform] = {}
     for routes in systems:
-        fitting = [
-            (route, wheel) for wheel in wheels for route in routes if not _unfit(route, wheel)
-        ]
+        fitting = [(route, wheel) for wheel in wheels for route in routes if _fits(route, wheel)]
         if not fitting:
             raise _cannot_build(routes, wheels[0])
         for route, wheel in fitting:
@@ -80,7 +79,11 @@ def _product(
 def can_take(name: str, wheels: Collection[WheelSpecs], builders: Collection[str]) -> bool:
     """Tell whether any of the wheels can be built for a platform."""
     routes = build_routes(name, builders)
-    return any(not _unfit(route, wheel) for route in routes for wheel in wheels)
+    return any(_fits(route, wheel) for route in routes for wheel in wheels)
+
+
+def _fits(platform: Platform, wheel: WheelSpecs) -> bool:
+    return not (_unfit(platform, wheel) or any(missing_route(spec, platform) for spec in wheel))
 
 
 def _unfit(platform: Platform, wheel: WheelSpecs) -> list[str]:
@@ -91,6 +94,8 @@ def _unfit(platform: Platform, wheel: WheelSpecs) -> list[str]:
 
 
 def _cannot_build(routes: list[Platform], wheel: WheelSpecs) -> UsageError:
+    for route in (route for route in routes if not _unfit(route, wheel)):
+        return next(filter(None, (missing_route(spec, route) for spec in wheel)))
     widest = max(routes, key=lambda route: len(route.backends or ()))
     backend = find_backend(_unfit(widest, wheel)[0])
     message = f"gpuwheel cannot build {backend.name} for {routes[0].name}"
