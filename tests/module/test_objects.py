@@ -104,7 +104,7 @@ def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagge
     passing(bare_dagger.run("toolchain", "install", "./gpuwheel"))
     checked = passing(bare_dagger.run("check"))
     assert "gpuwheel:build-and-test" in checked.stderr
-    assert "computed on " in checked.stdout + checked.stderr
+    assert "record     dist/saxpy" in checked.stderr
 
     passing(bare_dagger.run("--auto-apply", "call", "gpuwheel", "project", "lock"))
     (lock,) = (saxpy / "gpuwheel-locks").iterdir()
@@ -119,7 +119,7 @@ def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagge
 
     failed = bare_dagger.run("check", "--no-generate")
     assert failed.returncode == 1
-    assert "wrong answer" in failed.stderr
+    assert "cpu failed in the smoke stage" in failed.stderr
 
 
 def test_a_module_passes_each_stage_what_the_one_before_gave(bare_dagger, saxpy):

@@ -37,7 +37,7 @@ from gpuwheel_ci.places import DIST, sent
 from gpuwheel_ci.project import Project
 from gpuwheel_ci.releases import Releases
 from gpuwheel_ci.shortcuts import Shortcuts
-from gpuwheel_ci.terminal import fail, say
+from gpuwheel_ci.terminal import BuildError, fail, say
 
 
 @object_type
@@ -68,9 +68,9 @@ class Gpuwheel(Shortcuts, Caches, Releases):
     ) -> None:
         """Build the project's wheels, and smoke-test them."""
         passed, summary = await receipts.build_once(Order.of(locals()), None)
+        print(summary)  # `dagger check` shows a check's own log, and nothing of `say`.
         if not passed:
-            fail(summary, "The build failed.")
-        say(summary)
+            raise BuildError("The build failed.")
 
     @per_session
     @generate
@@ -78,7 +78,7 @@ class Gpuwheel(Shortcuts, Caches, Releases):
         """Solve the locks in the project's gpuwheel-locks again."""
         if await source.exists("gpuwheel-locks"):
             return await Project(order=Order.of(locals())).lock()
-        say("The project has no gpuwheel-locks to refresh. The call 'project lock' makes them.\n")
+        print("The project has no gpuwheel-locks to refresh. The call 'project lock' makes them.")
         return dag.directory().changes(dag.directory())
 
     @per_session
