@@ -41,8 +41,8 @@ def _cross_libraries(sdk: Path) -> dict[str, Path]:
             found |= {f"lib{match[1]}.so": path, path.name: path}
         else:
             found[f"lib{match[2].replace('nvcuda', 'cuda')}.dll.a"] = path
-    # CMake links the static runtime by default. NVIDIA's for Windows needs MSVC, and PyPI has none
-    # for Arm before CUDA 13, so the shared one takes its place.
+    # CMake links the static runtime by default. NVIDIA's for Windows needs MSVC, so the shared one
+    # takes its place there.
     static = next(sdk.glob("site/nvidia/*/lib/libcudart_static.a"), None)
     name = next(name for name in ("libcudart.so", "libcudart.dll.a") if name in found)
     found["libcudart_static.a" if static else name.replace(".", "_static.", 1)] = (
