@@ -41,6 +41,11 @@ class Condition(NamedTuple):
         return numbers(value) < numbers(self.least) if self.least else value not in self.among
 
 
+def known(facts: Mapping[str, str]) -> dict[str, str]:
+    """Return the facts without those that have no value."""
+    return {name: value for name, value in facts.items() if value}
+
+
 def numbers(version: str) -> list[int]:
     """Return the numbers in a version."""
     return list(map(int, re.findall(r"\d{1,9}", version)))

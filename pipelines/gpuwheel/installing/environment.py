@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from gpuwheel.errors import UsageError
 from gpuwheel.installing import inside
+from gpuwheel.installing.conditions import known
 
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 _MACHINES = {"amd64": "x86_64", "win32": "x86"}
@@ -72,8 +73,7 @@ def find_environment(given: str | None = None) -> Environment:
         "torch": ".".join((torch or "").split(".")[:2]),
         "torch_build": build,
     }
-    known = {name: value for name, value in facts.items() if value}
-    return Environment(python, known, folders, answer["has_pip"], torch)
+    return Environment(python, known(facts), folders, answer["has_pip"], torch)
 
 
 def ask(python: Path, *request: object) -> Any:

@@ -17,7 +17,7 @@ from gpuwheel.backends import find_backend
 from gpuwheel.backends.base import files_in
 from gpuwheel.checks.driver_versions import nvidia_driver, written
 from gpuwheel.installing import gpu_tools
-from gpuwheel.installing.conditions import CPU_LEVELS, Facts
+from gpuwheel.installing.conditions import CPU_LEVELS, Facts, known
 from gpuwheel.installing.gpu_tools import Gpu, architecture_named
 from gpuwheel.installing.ways import APPLE, NO_GPU, OTHER
 from gpuwheel.programs.smoke.runtimes import searched_first, usual_folders
@@ -63,7 +63,7 @@ def find_hardware(system: str, root: Path = Path("/")) -> Hardware:
         vulkan = [own for own in vulkan if own is not twin]
         own = {"gpu": gpu.architecture, "driver": gpu.version, "vulkan": "0"}
         own |= {"vulkan": twin.version} if twin else {}
-        cards.append(Card(gpu.name, _known(own), gpu.is_integrated))
+        cards.append(Card(gpu.name, known(own), gpu.is_integrated))
     # The vendor's own runtime does not list these, so it cannot use them.
     for gpu in vulkan:
         own = {"gpu": gpu.architecture, "vulkan": gpu.version, "driver": "0", "rocm": "0"}
@@ -201,10 +201,6 @@ def _cpu(system: str, root: Path) -> dict[str, str]:
         flags = set((root / "proc/cpuinfo").read_text().split())
         return {"cpu": CPU_LEVELS[sum(flag in flags for flag, _, _ in _FEATURES)]}
     return {}
-
-
-def _known(facts: Facts) -> dict[str, str]:
-    return {name: value for name, value in facts.items() if value}
 
 
 def _first_sentence(text: str) -> str:

@@ -130,7 +130,7 @@ def _with_seed(words: list[str]) -> list[str]:
     with open(f"{os.environ['GPUWHEEL_MOUNT_SDK']}/bin/nvcc", "rb") as file:  # noqa: PTH123
         # Asking nvcc would cost each compile another process. Older ones lack the option.
         program = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if program.find(b"frandom-seed") < 0 and not _WITH_CLANG:
+        if not _WITH_CLANG and program.find(b"frandom-seed") < 0:
             return words
     # Objects that are linked together need different seeds, whatever the engine's folders are.
     names = [os.getcwd(), *(word for word in words if word.endswith((".o", ".cu")))]  # noqa: PTH109
