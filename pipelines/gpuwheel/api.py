@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from anyio.to_thread import run_sync
 
 from gpuwheel.base import machine, network
-from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.commands.build import build_plan
 from gpuwheel.commands.plan import plan_targets
 from gpuwheel.commands.reproduce import Reproduction, plan_again, repeat
+from gpuwheel.commands.shard_choice import ShardChoice
 from gpuwheel.commands.shard_files import find_shard_files, take_shards
 from gpuwheel.commands.shell import ENTER, after_failure, before_running, require_shell
 from gpuwheel.commands.smoke import SmokeRun, smoke_prebuilt
@@ -27,9 +27,9 @@ from gpuwheel.errors import UsageError
 from gpuwheel.model.plan import Plan
 from gpuwheel.model.record import BuildRecord
 from gpuwheel.model.shard import Shard, ShardFile
-from gpuwheel.planning.shards import require_count, with_shards
+from gpuwheel.planning.shards import require_count
 from gpuwheel.runner.context import Context
-from gpuwheel.runner.deadline import deadline_after, seconds_in
+from gpuwheel.runner.deadline import deadline_after
 from gpuwheel.runner.record_files import add_results, passed_listing, read_record
 from gpuwheel.runner.reporter import Reporter
 from gpuwheel.runner.trace import Tracer
@@ -59,15 +59,13 @@ async def plan(
 
     Its estimates are for `shards` machines, or for as many as end it `within` a time such as `30m`.
     """
-    from gpuwheel.commands.dry_run import with_forecasts  # A build never needs these.
-    from gpuwheel.planning.estimate import with_estimates
+    from gpuwheel.commands.dry_run import with_forecasts  # A build never needs it.
 
-    require_count(shards, seconds := None if within is None else seconds_in(within, "The time"))
+    choice = ShardChoice.parse(shards, within)
     settings = find_settings(source, config_file, Path.cwd())
     async with open_context(engine, reporter) as context:
         made = await plan_targets(context, settings, options or Config(), output, packages=packages)
-        made = with_shards(await with_estimates(context.engine, made), shards, seconds)
-        return await with_forecasts(context, made)
+        return await with_forecasts(context, await choice.estimated(context.engine, made))
 
 
 async def build(
@@ -413,8 +411,7 @@ async def open_context(
     """Open an engine on the user's cache, which cannot be pruned until the block ends."""
     # These reject a bad variable before any download.
     machine.chosen_jobs()
-    network.remote_cache()
-    shared_cache_settings()
+    network.require_valid_caches()
     async with open_engine(engine, cache := machine.cache_folder(), host) as opened:
         require_writable(cache, "cache", "Set GPUWHEEL_CACHE_DIR to another folder.")
         (store := Store(cache)).tag()

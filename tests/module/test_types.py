@@ -1,6 +1,7 @@
 """The Dagger module's types, which load with no engine."""
 
 import dataclasses
+import functools
 import inspect
 import json
 import shutil
@@ -17,9 +18,9 @@ from gpuwheel.cli.options import Options
 from gpuwheel.commands.cache import EXPORT_SIZE, PRUNED_SIZE
 from gpuwheel.planning.smoke_files import select_smoke_files
 from gpuwheel_ci import Gpuwheel
-from gpuwheel_ci.access import aws_variables
 from gpuwheel_ci.order import OPTIONS
 from gpuwheel_ci.terminal import BuildError
+from gpuwheel_ci.work.variables import read_variables
 from support.cli import REPOSITORY
 
 OBJECTS = MAIN, PROJECT, RESULT = [
@@ -78,7 +79,8 @@ def test_reading_the_types_does_not_import_the_pipeline():
     assert not {b"gpuwheel_ci.work", b"gpuwheel.config.schema"} & set(loaded.split())
 
 
-def test_aws_variables_are_read_as_they_are_saved_and_never_quoted():
+def test_variables_are_read_as_they_are_saved_and_never_quoted():
+    aws_variables = functools.partial(read_variables, prefix="AWS_", flag="--shared-cache-aws")
     text = "\ufeff# keys\r\nexport AWS_ACCESS_KEY_ID='a'\r\n\r\n aws_secret_access_key = b=c \r\n"
     assert aws_variables(text) == {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b=c"}
     with pytest.raises(BuildError, match=r"^Line 2 of --shared-cache-aws is not AWS_NAME=VALUE\.$"):

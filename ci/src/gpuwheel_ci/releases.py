@@ -6,7 +6,7 @@ from typing import Annotated
 import dagger
 from dagger import Doc
 
-from gpuwheel_ci.access import Access, apply
+from gpuwheel_ci.access import Access
 from gpuwheel_ci.arguments import Dist, Replace, Unnamed, Url, WheelName
 from gpuwheel_ci.decorators import cached, never_cached, per_session
 
@@ -64,6 +64,7 @@ class Releases(Access):
     ) -> str:
         """Publish wheels that have passed: to a GitHub Release, a Pages branch or PyPI."""
         from gpuwheel_ci.work import releases
+        from gpuwheel_ci.work.variables import apply
 
         await apply(self)
         server = github_url and github_url.strip().rstrip("/")

@@ -23,11 +23,12 @@ NETWORK_HINT = (
 
 REMOTE_CACHE_VARIABLE = "GPUWHEEL_REMOTE_CACHE"
 CHANNEL_VARIABLE = "CONDA_CHANNEL_ALIAS"
-_DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE = "GPUWHEEL_DEBIAN_MIRROR", "GPUWHEEL_DEBIAN_SNAPSHOT"
-TORCH_INDEX, _TORCH_VARIABLE = "https://download.pytorch.org/whl", "GPUWHEEL_TORCH_INDEX"
+DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE = "GPUWHEEL_DEBIAN_MIRROR", "GPUWHEEL_DEBIAN_SNAPSHOT"
+TORCH_INDEX, TORCH_VARIABLE = "https://download.pytorch.org/whl", "GPUWHEEL_TORCH_INDEX"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")
-_INDEX_VARIABLES = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
+INDEX_VARIABLE = "PIP_INDEX_URL"
+_INDEX_VARIABLES = (INDEX_VARIABLE, "UV_DEFAULT_INDEX", "UV_INDEX_URL")
 
 
 def channel_url(channel: str) -> str:
@@ -42,7 +43,7 @@ def channel_url(channel: str) -> str:
 
 def debian_url() -> str:
     """Return the address of the Debian archive, or of the user's mirror."""
-    return (os.environ.get(_DEBIAN_VARIABLE) or "https://deb.debian.org/debian").rstrip("/")
+    return (os.environ.get(DEBIAN_VARIABLE) or "https://deb.debian.org/debian").rstrip("/")
 
 
 def snapshot_url() -> str:
@@ -52,13 +53,13 @@ def snapshot_url() -> str:
 
 def torch_index_url() -> str:
     """Return the address below which PyTorch has an index for each build, or the user's mirror."""
-    return (os.environ.get(_TORCH_VARIABLE) or TORCH_INDEX).rstrip("/")
+    return (os.environ.get(TORCH_VARIABLE) or TORCH_INDEX).rstrip("/")
 
 
 def mirrors() -> dict[str, str]:
     """Return the variables that make another process use the same mirrors as this one."""
-    names = (CHANNEL_VARIABLE, _DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE, _TORCH_VARIABLE)
-    chosen = {name: os.environ.get(name) for name in names} | {_INDEX_VARIABLES[0]: index_url()}
+    names = (CHANNEL_VARIABLE, DEBIAN_VARIABLE, _SNAPSHOT_VARIABLE, TORCH_VARIABLE)
+    chosen = {name: os.environ.get(name) for name in names} | {INDEX_VARIABLE: index_url()}
     return {name: value for name, value in chosen.items() if value}
 
 
@@ -90,6 +91,12 @@ def remote_cache() -> str | None:
             "For a server with TLS, run a tunnel to it. For a folder, use `gpuwheel cache export`.",
         )
     return scheme[1].lower() + setting[scheme.end(1) :]
+
+
+def require_valid_caches() -> None:
+    """Reject a bad setting for the compiler's server or the shared cache."""
+    remote_cache()
+    shared_cache.shared_cache_settings()
 
 
 def with_login(url: str, index: str) -> str:

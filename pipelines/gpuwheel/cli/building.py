@@ -12,10 +12,9 @@ from gpuwheel.cli.options import Options, Source, call
 from gpuwheel.cli.running import err, out, print_json
 from gpuwheel.cli.shards import print_shard_files
 from gpuwheel.cli.summary import print_plan, print_summary
+from gpuwheel.commands.shard_choice import ShardChoice
 from gpuwheel.errors import UsageError
-from gpuwheel.planning.ci_matrix import matrix as as_matrix
-from gpuwheel.planning.ci_matrix import shard_matrix
-from gpuwheel.runner.deadline import DeadlineError, seconds_in
+from gpuwheel.runner.deadline import DeadlineError
 
 
 def build(
@@ -112,14 +111,13 @@ def plan(
     within
         Split each build over as many machines as it needs to end in this time, such as 30m.
     """
-    options = options or Options()
+    options, choice = options or Options(), ShardChoice.parse(shards, within)
     verb = functools.partial(api.plan, packages=package, shards=shards, within=within)
     made = call(verb, source, options)
-    if within is not None:
-        warn_of_late_builds(made, seconds_in(within, "The time"), err)
+    if choice.seconds is not None:
+        warn_of_late_builds(made, choice.seconds, err)
     if matrix:
-        is_split = shards is not None or within is not None
-        print(json.dumps(shard_matrix(made) if is_split else as_matrix(made)))
+        print(json.dumps(choice.matrix(made)))
     elif options.json:
         print_json(made.model_dump(mode="json"))
     else:

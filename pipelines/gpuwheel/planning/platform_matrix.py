@@ -94,8 +94,8 @@ def _unfit(platform: Platform, wheel: WheelSpecs) -> list[str]:
 
 
 def _cannot_build(routes: list[Platform], wheel: WheelSpecs) -> UsageError:
-    for route in (route for route in routes if not _unfit(route, wheel)):
-        return next(filter(None, (missing_route(spec, route) for spec in wheel)))
+    if fitting := [route for route in routes if not _unfit(route, wheel)]:
+        return next(filter(None, (missing_route(spec, fitting[0]) for spec in wheel)))
     widest = max(routes, key=lambda route: len(route.backends or ()))
     backend = find_backend(_unfit(widest, wheel)[0])
     message = f"gpuwheel cannot build {backend.name} for {routes[0].name}"

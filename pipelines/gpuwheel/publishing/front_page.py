@@ -60,6 +60,7 @@ def front_page(manifest: Manifest, template: jinja2.Template) -> str:
     summaries: dict[str, str] = {}
     for offer in sorted(offers, key=lambda offer: offer.first.project != offer.package):
         summaries.setdefault(offer.package, entries[offer.first.label, offer.first.name].summary)
+    conditions = sorted(set(_conditions(offers)))
     return template.render(
         title=offers[0].package if offers else "No",
         summary=summaries[offers[0].package] if offers else "",
@@ -69,9 +70,9 @@ def front_page(manifest: Manifest, template: jinja2.Template) -> str:
             vendor: [gpu for gpu in GPU_MODELS if gpu.backend == name]
             for name, vendor in _VENDORS.items()
         },
-        questions=questions(_conditions(offers)),
+        questions=questions(conditions),
         builds=[_build(offer, entries, index) for offer in offers],
-        data=_data(offers, systems) | {"summaries": summaries},
+        data=_data(offers, systems, conditions) | {"summaries": summaries},
         index=index,
         script=script,
         style=style,
@@ -86,9 +87,11 @@ def _conditions(offers: Sequence[Offer]) -> Iterator[Condition]:
         yield from (own for way in ways_of(abilities, gpu) for own in way.conditions)
 
 
-def _data(offers: Sequence[Offer], systems: Iterable[str]) -> dict[str, Any]:
+def _data(
+    offers: Sequence[Offer], systems: Iterable[str], conditions: Sequence[Condition]
+) -> dict[str, Any]:
     """Return all that choice.js needs. Conditions and tables of ways are shared by their number."""
-    conditions = {own: number for number, own in enumerate(sorted(set(_conditions(offers))))}
+    numbers = {own: number for number, own in enumerate(conditions)}
     kinds = dict.fromkeys(offer.first.abilities for offer in offers)
     tables = {abilities: number for number, abilities in enumerate(kinds)}
     return {
@@ -98,7 +101,7 @@ def _data(offers: Sequence[Offer], systems: Iterable[str]) -> dict[str, Any]:
         "ways": [
             {
                 gpu: [
-                    way._asdict() | {"conditions": [conditions[own] for own in way.conditions]}
+                    way._asdict() | {"conditions": [numbers[own] for own in way.conditions]}
                     for way in ways_of(abilities, gpu)
                 ]
                 for gpu in _GPUS
@@ -114,7 +117,7 @@ def _data(offers: Sequence[Offer], systems: Iterable[str]) -> dict[str, Any]:
                 "title": offer.title,
                 "systems": offer.first.systems,
                 "hasFailed": offer.has_failed,
-                "conditions": [conditions[own] for own in offer.conditions],
+                "conditions": [numbers[own] for own in offer.conditions],
                 "ways": tables[offer.first.abilities],
             }
             for offer in offers

@@ -23,6 +23,9 @@ class Activity(Monitor):
     def counted(self, done: int, total: int) -> None:
         """ninja has finished `done` of `total` commands."""
 
+    def failed(self) -> None:
+        """The step has ended with an exit code other than 0."""
+
 
 class Reporter:
     """Receives the progress of a build. This base class ignores it."""

@@ -196,6 +196,7 @@ class Runner:
             outcome = await self.engine.run(step, log)
             if outcome.exit_code:
                 log.line(f"[exit code {outcome.exit_code}]")
+                activity.failed()
         result = await self._result(outcome.tree)
         if not outcome.cached and (units := result.report.get("units")):
             self._context.reporter.compiled(self._label, [Unit(*unit) for unit in units])

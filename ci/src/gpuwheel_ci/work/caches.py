@@ -8,11 +8,12 @@ from gpuwheel.engines.caches.admin import StoreAdmin
 from gpuwheel.engines.dagger.admin import DaggerAdmin
 from gpuwheel.engines.store import Store
 from gpuwheel.engines.values import Usage
-from gpuwheel_ci.access import Access, apply
+from gpuwheel_ci.access import Access
 from gpuwheel_ci.places import CACHE
 from gpuwheel_ci.terminal import say
 from gpuwheel_ci.work.context import open_engine, plain_errors
 from gpuwheel_ci.work.display import rendered
+from gpuwheel_ci.work.variables import apply
 
 
 async def measure(access: Access) -> str:

@@ -8,7 +8,6 @@ from dagger import dag
 
 from gpuwheel import GpuwheelError, Reporter
 from gpuwheel.base import network
-from gpuwheel.base.shared_cache import shared_cache_settings
 from gpuwheel.cli.summary import print_error
 from gpuwheel.engines.caches.usage import in_use
 from gpuwheel.engines.dagger.engine import DaggerEngine
@@ -17,10 +16,11 @@ from gpuwheel.engines.damage import relay_damage
 from gpuwheel.engines.store import Store
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.failure import StepFailedError
-from gpuwheel_ci.access import Access, apply
+from gpuwheel_ci.access import Access
 from gpuwheel_ci.places import CACHE
 from gpuwheel_ci.terminal import BuildError, fail, say
 from gpuwheel_ci.work.display import rendered
+from gpuwheel_ci.work.variables import apply
 
 
 def open_engine() -> DaggerEngine:
@@ -35,9 +35,7 @@ async def open_context(
     """Return the context for gpuwheel's commands, and report their errors plainly."""
     await apply(access)
     with plain_errors(), relay_damage(lambda text: say(f"{text}\n")):
-        # These reject a bad setting before any download.
-        network.remote_cache()
-        shared_cache_settings()
+        network.require_valid_caches()
         async with in_use(Store(CACHE)):
             yield Context(engine, CACHE, Path("logs"), reporter)
 

@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dagger import telemetry
+from opentelemetry import trace
 from rich.console import Console
 
 from gpuwheel import Activity, Plan, Reporter
 from gpuwheel_ci.terminal import say
 
 
-class _Notices(Activity):
+class _Span(Activity):
+    def failed(self) -> None:
+        trace.get_current_span().set_status(trace.StatusCode.ERROR)
+
     def notice(self, text: str) -> None:
         say(f"{text}\n")
 
@@ -23,7 +27,7 @@ class Spans(Reporter):
     def activity(self, target: str, stage: str, name: str) -> Iterator[Activity]:
         label = " ".join(dict.fromkeys(f"{target} {stage} {name}".split()))
         with telemetry.get_tracer().start_as_current_span(label, record_exception=False):
-            yield _Notices()
+            yield _Span()
 
 
 def headline(plan: Plan) -> str:

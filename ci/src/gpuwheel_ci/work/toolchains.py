@@ -53,8 +53,9 @@ class ChangedToolchain(DaggerEngine):
 
     image: str
     _origin: _Origin
-    _container: dagger.Container
     _root: Tree
+    #: What takes the place of each of the origin's environments, by its key.
+    _changed: dict[str, Tree]
 
     @classmethod
     async def of(cls, container: dagger.Container) -> Self:
@@ -71,12 +72,16 @@ class ChangedToolchain(DaggerEngine):
         root = container.rootfs()
         for name in origin.mount_points:
             root = root.without_directory(name)
-        folders = [root, *(container.directory(f"/{name}") for name in origin.environments)]
-        digest = digest_of([await folder.digest() for folder in folders], variables)
         self = cls(ModuleSession(dag), CACHE)
+        self._origin, self._changed = origin, {}
+        for name, key in origin.environments.items():
+            folder = container.directory(f"/{name}")
+            digest = digest_of("changed", await folder.digest())
+            self._changed[key] = self._hold_directory(digest, folder)
+        folders = [tree.digest for tree in self._changed.values()]
+        digest = digest_of(await root.digest(), folders, variables)
         # No registry has this name, so `gpuwheel reproduce` refuses the record of such a build.
         self.image = f"changed-toolchain.invalid/container@sha256:{digest}"
-        self._origin, self._container = origin, container
         self._root = self._hold_image(self.image, dag.container().with_rootfs(root), variables)
         return self
 
@@ -94,11 +99,9 @@ class ChangedToolchain(DaggerEngine):
         return self._root if image == self.image else await super().pull(image)
 
     async def install(self, environment: Environment, monitor: Monitor = SILENT) -> Outcome:
-        if self._origin.environments.get(environment.mount) != environment.key:
-            return await super().install(environment, monitor)
-        folder = self._container.directory(f"/{environment.mount}")
-        digest = digest_of("changed", await folder.digest())
-        return Outcome(tree=self._hold_directory(digest, folder), cached=True)
+        if tree := self._changed.get(environment.key):
+            return Outcome(tree=tree, cached=True)
+        return await super().install(environment, monitor)
 
 
 def _environments(target: Target) -> dict[str, str]:

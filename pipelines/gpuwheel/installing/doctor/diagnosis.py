@@ -65,6 +65,7 @@ def diagnose(package: Package, environment: Environment, hardware: Hardware) -> 
         *system_causes.machine_causes(package, {**environment.facts, **hardware.facts}),
         *system_causes.torch_causes(package, environment),
     ]
+    needs = links_by_binary(links)
     routes = [
         _Route(backend, part, card, [*_card_causes(package, backend, part, card, hardware), *own])
         for backend, files in parts.items()
@@ -73,7 +74,7 @@ def diagnose(package: Package, environment: Environment, hardware: Hardware) -> 
         for own in [
             []
             if causes
-            else list(_file_causes(package, backend, path, links, loading, environment))
+            else list(_file_causes(package, backend, path, needs, loading, environment))
         ]
         for card in hardware.cards
     ]
@@ -115,14 +116,15 @@ def _file_causes(
     package: Package,
     backend: str,
     path: str,
-    links: Sequence[Link],
+    needs: dict[str, list[Link]],
     loading: Loading,
     environment: Environment,
 ) -> Iterator[Cause]:
     """Yield the reasons why a file with GPU code cannot be loaded."""
     if path in package.wheel.binaries:
-        names = {own.name for own in loaded_with(path, links_by_binary(links))}
+        names = {own.name for own in loaded_with(path, needs)}
     else:
+        links = [own for of_file in needs.values() for own in of_file]
         names = {own.name for own in links if runtime_backend(own.name) == backend}
         names |= {own.name for own in links if comes_with_driver(own.name)}
     names |= {_VULKAN_LOADER} if backend == "vulkan" else set()
