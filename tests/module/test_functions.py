@@ -59,6 +59,7 @@ def test_a_failure_reaches_the_host_and_is_reproduced_there_with_an_empty_cache(
     closing = [line for line in bare.stderr.splitlines() if "s] | " not in line]
     assert sum(f"error: '{name}' was not declared" in line for line in closing) == 1
     assert "Traceback" not in bare.stderr
+    assert "vulkan wheel 3.12 ERROR" in bare.stderr
 
     assert dagger.run(*build, "--allow-failure", "export", "--path=dist").returncode == 0
     result = dagger.run("call", "verdict", "--dist=dist")
@@ -107,6 +108,23 @@ def test_an_index_is_a_secret_and_bad_input_is_a_message(dagger, saxpy):
     assert result.returncode == 1
     assert "Did you mean 'vulkan'?" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_address_and_the_login_of_other_indexes_reach_the_build(dagger, saxpy):
+    server = "127.0.0.1:9/mine"
+    build = ("build", "--source=.", "--backend=cpu")
+    torch = dagger.run(
+        "call", "--torch-index=env://URL", *build, "--torch=2.11", URL=f"http://{server}"
+    )
+    assert torch.returncode == 1
+    assert f"{server}/cpu" in torch.stderr
+
+    extra = f'[tool.gpuwheel]\nextra-index = "http://me:${{GPUWHEEL_KEY}}@{server}"'
+    replace_in(saxpy / "pyproject.toml", "[tool.gpuwheel]", extra)
+    assert "GPUWHEEL_KEY, which is not set" in dagger.run("call", *build).stderr
+    result = dagger.run("call", "--variables=env://LINES", *build, LINES="GPUWHEEL_KEY=hunter2")
+    assert "which is not set" not in result.stderr
+    assert "hunter2" not in result.stdout + result.stderr
 
 
 def test_the_module_takes_a_toolkits_options_and_locks_one(dagger, saxpy):

@@ -55,11 +55,6 @@ class Caller:
 """
 
 
-def passing(result):
-    assert result.returncode == 0, result.stderr
-    return result
-
-
 def with_gpuwheel_inside(folder):
     """Dagger takes a local module only from the same git repository."""
     for name in git(REPOSITORY, "ls-files", "--cached", "--others", "--exclude-standard").split(
@@ -73,24 +68,24 @@ def with_gpuwheel_inside(folder):
 
 def test_a_result_is_data_and_only_one_that_has_passed_is_cached(dagger, saxpy):
     write_files(saxpy, {"unique": uuid.uuid4().hex})
-    first = passing(dagger.run(*PROJECT, "build", "summary"))
+    first = dagger.passing(*PROJECT, "build", "summary")
     assert "computed on " in first.stdout
-    again = passing(dagger.run(*PROJECT, "build", "verified", "export", "--path=dist"))
+    again = dagger.passing(*PROJECT, "build", "verified", "export", "--path=dist")
     assert "Project.build CACHED" in again.stderr
     assert "computed on " in again.stdout + again.stderr
 
-    passing(dagger.run(*PROJECT, "kit", "--dist=dist", "export", "--path=../kit.pyz"))
+    dagger.passing(*PROJECT, "kit", "--dist=dist", "export", "--path=../kit.pyz")
     subprocess.run([sys.executable, "kit.pyz"], cwd=saxpy.parent, check=True)
     (result,) = saxpy.parent.glob("*.json")
     adding = ("call", "add-result", "--dist=dist", f"--result={result}", "export", "--path=dist")
-    passing(dagger.run(*adding))
+    dagger.passing(*adding)
     (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
     assert "computed" in {
         t["result"] for t in record["wheels"][0]["smoke"] if t["test"] == "device"
     }
 
     (saxpy / "smoke.py").write_text("raise SystemExit('wrong answer')")
-    assert passing(dagger.run(*PROJECT, "build", "passed")).stdout.strip() == "false"
+    assert dagger.passing(*PROJECT, "build", "passed").stdout.strip() == "false"
     failed = dagger.run(*PROJECT, "build", "verified")
     assert failed.returncode == 1
     assert "Project.build CACHED" not in failed.stderr
@@ -100,13 +95,13 @@ def test_a_result_is_data_and_only_one_that_has_passed_is_cached(dagger, saxpy):
 def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagger, saxpy):
     replace_in(saxpy / "pyproject.toml", "[tool.gpuwheel]", '[tool.gpuwheel]\nbackends = "cpu"')
     with_gpuwheel_inside(saxpy)
-    passing(bare_dagger.run("init"))
-    passing(bare_dagger.run("toolchain", "install", "./gpuwheel"))
-    checked = passing(bare_dagger.run("check"))
+    bare_dagger.passing("init")
+    bare_dagger.passing("toolchain", "install", "./gpuwheel")
+    checked = bare_dagger.passing("check")
     assert "gpuwheel:build-and-test" in checked.stderr
     assert "record     dist/saxpy" in checked.stderr
 
-    passing(bare_dagger.run("--auto-apply", "call", "gpuwheel", "project", "lock"))
+    bare_dagger.passing("--auto-apply", "call", "gpuwheel", "project", "lock")
     (lock,) = (saxpy / "gpuwheel-locks").iterdir()
     pinned = lock.read_text()
     assert "scikit_build_core-1.2.1" in pinned
@@ -114,8 +109,13 @@ def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagge
     write_files(
         saxpy, {"gpuwheel-locks/README": "", "smoke.py": "raise SystemExit('wrong answer')"}
     )
-    passing(bare_dagger.run("--auto-apply", "generate"))
+    bare_dagger.passing("--auto-apply", "generate")
     assert lock.read_text() == pinned
+    assert "gpuwheel:locks" in bare_dagger.passing("check", "--list").stdout
+    module = json.loads((saxpy / "dagger.json").read_text())
+    module["toolchains"][0]["ignoreChecks"] = ["locks"]
+    (saxpy / "dagger.json").write_text(json.dumps(module))
+    assert "gpuwheel:locks" not in bare_dagger.passing("check", "--list").stdout
 
     failed = bare_dagger.run("check", "--no-generate")
     assert failed.returncode == 1
@@ -135,7 +135,7 @@ def test_a_module_passes_each_stage_what_the_one_before_gave(bare_dagger, saxpy)
     caller = write_files(saxpy.parent / "caller", files | {"src/caller/__init__.py": CALLER})
     with_gpuwheel_inside(caller)
     dagger = Cli(caller, bare_dagger.program)
-    found = json.loads(passing(dagger.run("call", "run", f"--source={saxpy}")).stdout)
+    found = json.loads(dagger.passing("call", "run", f"--source={saxpy}").stdout)
     assert found["passed"], found["summary"]
     assert found["wheels"] == [found["record"]["name"]]
     assert found["record"]["smoke"][0]["result"] == "computed"
@@ -148,9 +148,9 @@ def test_two_engines_share_one_builds_shards(dagger, saxpy):
         file.write_text(f'{file.read_text()}\nstatic const char *mark = "{uuid.uuid4()}";\n')
     for number, host in enumerate([SECOND_ENGINE, os.environ[VARIABLES[1]]], 1):
         shard = ("shard", f"--share={number}/2", "export", f"--path=../shards/{number}")
-        passing(dagger.run(*PROJECT, *shard, **{VARIABLES[1]: host}))
+        dagger.passing(*PROJECT, *shard, **{VARIABLES[1]: host})
     join = ("with-shards", "--files=../shards", "build", "verified", "export", "--path=dist")
-    passing(dagger.run(*PROJECT, *join))
+    dagger.passing(*PROJECT, *join)
     (record,) = (json.loads(file.read_text()) for file in saxpy.glob("dist/*.record.json"))
     assert record["stages"][1]["steps"][-1]["compiler_cache"] == {"hits": 3, "misses": 0}
     local = Cli(saxpy.parent).build(saxpy, "-b", "cpu")

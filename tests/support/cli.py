@@ -70,9 +70,13 @@ class Cli:
             stdout, stderr = process.communicate(typed)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
-    def build_all(self, *arguments, **env):
-        result = self.run("build", *arguments, "--json", **env)
+    def passing(self, *arguments, **env):
+        result = self.run(*arguments, **env)
         assert result.returncode == 0, result.stderr
+        return result
+
+    def build_all(self, *arguments, **env):
+        result = self.passing("build", *arguments, "--json", **env)
         return [Built(record, self.cwd / "dist") for record in json.loads(result.stdout)]
 
     def build(self, *arguments, **env):

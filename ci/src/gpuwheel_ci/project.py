@@ -14,6 +14,9 @@ from gpuwheel_ci.results import Result
 _Wheels = Annotated[
     dagger.Directory | None, Doc("A folder of wheels. Default: what the stage before makes.")
 ]
+_Deps = Annotated[
+    dagger.Directory | None, Doc("What deps returned, changed. Default: what it returns.")
+]
 _Shards = Annotated[int | None, Doc("Split each build over this many machines.")]
 _Within = Annotated[
     str | None, Doc("Split each build over as many machines as end it in this time, such as 30m.")
@@ -175,18 +178,18 @@ class Project:
         return await stages.product(self.order, "deps")
 
     @cached
-    async def wheel(self) -> dagger.Directory:
+    async def wheel(self, deps: _Deps = None) -> dagger.Directory:
         """The wheel as the project's own build backend made it, before repair."""
         from gpuwheel_ci.work import stages
 
-        return await stages.product(self.order, "wheel")
+        return await stages.product(self.order, "wheel", deps=deps)
 
     @cached
-    async def repair(self, wheels: _Wheels = None) -> dagger.Directory:
+    async def repair(self, wheels: _Wheels = None, deps: _Deps = None) -> dagger.Directory:
         """The repaired wheel, before any check or test."""
         from gpuwheel_ci.work import stages
 
-        return await stages.product(self.order, "repair", wheels)
+        return await stages.product(self.order, "repair", wheels, deps)
 
     @cached
     async def check(self, wheels: _Wheels = None) -> Result:

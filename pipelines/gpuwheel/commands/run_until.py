@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from gpuwheel.commands.given_deps import made_by_deps, take_deps, with_deps
 from gpuwheel.commands.step_names import step_named
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import GpuwheelError, UsageError, suggest
 from gpuwheel.kinds import kind_of
+from gpuwheel.locks.pythons import installs
 from gpuwheel.model.plan import Part, Plan
 from gpuwheel.model.record import WheelRecord
 from gpuwheel.model.target import Target
@@ -70,21 +72,28 @@ async def find_step(
     raise UsageError(message, suggest(wanted, passed))
 
 
-async def product(context: Context, plan: Plan, stage: str, path: Path | None = None) -> Tree:
+async def product(
+    context: Context, plan: Plan, stage: str, path: Path | None = None, deps: Path | None = None
+) -> Tree:
     """Run the pipeline through `deps`, `wheel` or `repair`, and return what that stage makes.
 
-    The wheel at `path` takes the place of the one that the wheel stage would make.
+    The wheel at `path` and the files in the folder `deps` take the place of what those stages make.
     """
     given = await take_wheel(context.engine, path) if path else None
+    given_deps = await take_deps(context.engine, deps) if deps else None
     target = _target_of(plan, stage, given)
+    if deps:
+        _only_target(plan, "deps", target.package)
     if len(target.pythons) > 1:
         raise UsageError(f"The {stage} stage takes one Python at a time.", "Give one --python.")
     local_wheels = await _earlier_packages(context, plan, target)
     runner = Runner(context, target.backend, local_wheels=local_wheels, in_order=True)
     tools = await toolchain(runner, target)
     project, prepared = await prepare_project(runner, tools, plan.part(target), target)
-    if stage == "deps" and (made := prepared.plugins or prepared.objects or project.outputs):
+    if stage == "deps" and (made := made_by_deps(project, prepared)):
         return made
+    if given_deps:
+        project, prepared = await with_deps(context.engine, project, prepared, given_deps)
     python = target.pythons[0]
     built = given.wheel.tree if given else await wheel(runner, project, prepared, python)
     if stage == "wheel":
@@ -95,26 +104,52 @@ async def product(context: Context, plan: Plan, stage: str, path: Path | None = 
 async def examine(context: Context, plan: Plan, stage: str, path: Path | None) -> Examination:
     """Take the wheel at `path`, or else a new one, through `check` or `smoke`."""
     prebuilt = await take_wheel(context.engine, path) if path else None
+    return await _examine(context, plan, stage, prebuilt, (), as_planned=False)
+
+
+async def examine_set(
+    context: Context, plan: Plan, stage: str, paths: Sequence[Path]
+) -> list[Examination]:
+    """Judge each wheel as a build of the plan would. One that needs another gets it from these."""
+    given = [await take_wheel(context.engine, path) for path in paths]
+    for prebuilt in given:
+        _target_of(plan, stage, prebuilt)  # A stranger among them is refused before any work.
+    return [await _examine(context, plan, stage, own, given, as_planned=True) for own in given]
+
+
+async def _examine(
+    context: Context,
+    plan: Plan,
+    stage: str,
+    prebuilt: PrebuiltWheel | None,
+    beside: Sequence[PrebuiltWheel],
+    *,
+    as_planned: bool,
+) -> Examination:
     target = _target_of(plan, stage, prebuilt)
 
     async def stop_after_it(current: str, step: Step) -> None:
         if STAGES.index(current) > STAGES.index(stage):
             raise _ReachedError(step)
 
-    part, local_wheels = plan.part(target), await _earlier_packages(context, plan, target)
+    part, needs_others = plan.part(target), not prebuilt or stage == "smoke"
+    local_wheels = await _earlier_packages(context, plan, target, beside) if needs_others else {}
     runner = Runner(context, target.backend, local_wheels=local_wheels, before_step=stop_after_it)
     try:
         if prebuilt is None:
             await build_target(runner, part, target)
         else:
+            target = target.model_copy(update={"pythons": _pythons_for(prebuilt, target)})
             tools, given = (
                 await toolchain(runner, target),
                 prebuilt.with_excluded(None, part.config),
             )
-            checked = await check(runner, tools, given, config=part.config.check)
-            test = await smoke_test(runner, part, target)
-            for python in target.pythons:
-                checked = await smoke(runner, tools, test, checked, python)
+            asked = target if as_planned else None
+            checked = await check(runner, tools, given, asked, part.config.check)
+            if stage == "smoke":
+                test = await smoke_test(runner, part, target)
+                for python in target.pythons:
+                    checked = await smoke(runner, tools, test, checked, python)
     except _ReachedError:
         pass
     except GpuwheelError as error:
@@ -140,13 +175,30 @@ def _is_main(stage: str, step: Step) -> bool:
 
 def _target_of(plan: Plan, stage: str, prebuilt: PrebuiltWheel | None) -> Target:
     """Return the target that a wheel belongs to, or with no wheel the plan's last."""
-    packages = {target.distribution: target.package for target in plan.targets}
-    if prebuilt and prebuilt.package not in packages:
+    if not prebuilt:
+        return _only_target(plan, stage)
+    # It is repair that gives a wheel its suffix.
+    is_repaired = STAGES.index(stage) > STAGES.index("repair")
+    targets = {own.distribution if is_repaired else own.package: own for own in plan.targets}
+    if prebuilt.package not in targets:
         raise UsageError(
             f"{prebuilt.name} is no wheel of {plan.headline[0]}.",
-            "Give the wheel's own project as the source.",
+            f"The {stage} stage takes {' or '.join(targets)}. Give the wheel's own project as the"
+            " source.",
         )
-    return _only_target(plan, stage, packages[prebuilt.package] if prebuilt else None)
+    _only_target(plan, stage, targets[prebuilt.package].package)
+    return targets[prebuilt.package]
+
+
+def _pythons_for(prebuilt: PrebuiltWheel, target: Target) -> tuple[str, ...]:
+    """Return those of a target's Pythons that can install a wheel."""
+    tags = prebuilt.wheel.record.tags
+    if pythons := tuple(python for python in target.pythons if installs(python, tags)):
+        return pythons
+    raise UsageError(
+        f"{prebuilt.name} is not for Python {' or '.join(target.pythons)}.",
+        "Give the wheel's own with --python.",
+    )
 
 
 def _only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
@@ -172,10 +224,14 @@ def _only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
     )
 
 
-async def _earlier_packages(context: Context, plan: Plan, target: Target) -> LocalWheels:
-    """Build the packages that come before a target, since it may need their wheels."""
+async def _earlier_packages(
+    context: Context, plan: Plan, target: Target, given: Sequence[PrebuiltWheel] = ()
+) -> LocalWheels:
+    """Return the wheels of the packages before a target. Those that are not given are built."""
 
     async def build(earlier: Target, local_wheels: LocalWheels) -> list[RepairedWheel]:
+        if wheels := [own.wheel for own in given if own.package == earlier.distribution]:
+            return wheels
         runner = Runner(context, plan.label(earlier), local_wheels=local_wheels)
         return (await build_target(runner, plan.part(earlier), earlier)).wheels
 

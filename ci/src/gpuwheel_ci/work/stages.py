@@ -14,7 +14,7 @@ from gpuwheel_ci.places import DIST
 from gpuwheel_ci.work.job import start
 from gpuwheel_ci.work.toolchains import labelled
 
-_GIVEN = Path("wheels")
+_GIVEN, _DEPS = Path("wheels"), Path("deps")
 
 
 async def container(order: Order, stage: str, name: str | None) -> dagger.Container:
@@ -29,14 +29,19 @@ async def container(order: Order, stage: str, name: str | None) -> dagger.Contai
 
 
 async def product(
-    order: Order, stage: str, wheels: dagger.Directory | None = None
+    order: Order,
+    stage: str,
+    wheels: dagger.Directory | None = None,
+    deps: dagger.Directory | None = None,
 ) -> dagger.Directory:
-    """Return what `deps`, `wheel` or `repair` makes. `wheels` has the wheel to repair."""
+    """Return what `deps`, `wheel` or `repair` makes, from what earlier stages have returned."""
     async with start(order) as job:
         paths = await given_wheels(wheels) if wheels else []
         if len(paths) > 1:
             raise UsageError(f"Repair takes one wheel, and got {len(paths)}.", "Call it for each.")
-        tree = await run_until.product(job.context, await job.plan(), stage, *paths)
+        wheel = paths[0] if paths else None
+        folder = Path(await deps.export(str(_DEPS))) if deps else None
+        tree = await run_until.product(job.context, await job.plan(), stage, wheel, folder)
         DIST.mkdir()
         await job.engine.export(tree, DIST)
         return await job.directory(DIST)

@@ -31,7 +31,7 @@ async def examine(order: Order, stage: str, wheels: dagger.Directory | None) -> 
         paths, plan = await given_wheels(wheels) if wheels else [], await job.plan()
         DIST.mkdir()
         if paths:
-            found = [await run_until.examine(job.context, plan, stage, path) for path in paths]
+            found = await run_until.examine_set(job.context, plan, stage, paths)
         else:
             await job.engine.export(await run_until.product(job.context, plan, "repair"), DIST)
             paths, found = (
