@@ -187,9 +187,9 @@ def test_a_target_for_another_machine_is_dropped_or_refused(dagger, saxpy):
         '[tool.gpuwheel]\nplatforms = "linux,macos-arm64"',
     )
     build = ("call", "build", "--source=.", "--backend=cpu")
-    dropped = dagger.run(*build)
-    assert dropped.returncode == 0, dropped.stderr
-    assert "cpu for macos-arm64 is left to a runner" in dropped.stdout + dropped.stderr
+    for _ in ("built", "cached"):
+        dropped = dagger.passing(*build)
+        assert "cpu for macos-arm64 is left to a runner" in dropped.stdout + dropped.stderr
     refused = dagger.run(*build, "--platform=windows-msvc")
     assert refused.returncode == 1
     assert "need an engine on windows" in refused.stderr

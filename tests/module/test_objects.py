@@ -93,16 +93,18 @@ def test_a_result_is_data_and_only_one_that_has_passed_is_cached(dagger, saxpy):
 
 
 def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagger, saxpy):
-    replace_in(saxpy / "pyproject.toml", "[tool.gpuwheel]", '[tool.gpuwheel]\nbackends = "cpu"')
+    settings = '[tool.gpuwheel]\nbackends = "cpu"\nplatforms = "linux,macos-arm64"'
+    replace_in(saxpy / "pyproject.toml", "[tool.gpuwheel]", settings)
     with_gpuwheel_inside(saxpy)
     bare_dagger.passing("init")
     bare_dagger.passing("toolchain", "install", "./gpuwheel")
     checked = bare_dagger.passing("check")
     assert "gpuwheel:build-and-test" in checked.stderr
     assert "record     dist/saxpy" in checked.stderr
+    assert "cpu for macos-arm64 is left to a runner" in checked.stderr
 
     bare_dagger.passing("--auto-apply", "call", "gpuwheel", "project", "lock")
-    (lock,) = (saxpy / "gpuwheel-locks").iterdir()
+    lock = saxpy / "gpuwheel-locks/pylock.toml"
     pinned = lock.read_text()
     assert "scikit_build_core-1.2.1" in pinned
     lock.unlink()

@@ -14,7 +14,7 @@ class Result:
     """The outcome of a build, or of the check or the smoke tests of some wheels."""
 
     passed: Annotated[bool, Doc("Whether every target has passed.")] = field()
-    summary: Annotated[str, Doc("The closing table, and every failure.")] = field()
+    summary: Annotated[str, Doc("The closing table, with every failure and notice.")] = field()
     wheels: Annotated[list[dagger.File], Doc("The wheels that have passed.")] = field()
     records: Annotated[
         list[dagger.File], Doc("A JSON file for each target built, or for each wheel tested.")

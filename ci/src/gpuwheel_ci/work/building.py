@@ -75,7 +75,7 @@ async def _build(job: Job, order: Order, deadline: str | None) -> tuple[bool, st
     built = await build_plan(job.context, plan, DIST, end)
     records = [write_record(with_log_beside(record, DIST), DIST) for record in built]
     passed = all(record.status == "passed" for record in records)
-    return passed, f"{headline(plan)}\n{_summary(records)}"
+    return passed, f"{headline(plan)}\n{job.shown.take_notices()}{_summary(records)}"
 
 
 def _summary(records: list[BuildRecord]) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
 import dagger
@@ -14,7 +14,6 @@ from gpuwheel.engines.dagger.engine import DaggerEngine
 from gpuwheel.engines.dagger.session import plumbing
 from gpuwheel.engines.protocol import Engine, Monitor
 from gpuwheel.runner.context import Context
-from gpuwheel.runner.trace import Tracer
 from gpuwheel_ci.order import OPTIONS, Order
 from gpuwheel_ci.places import DIST, REPOSITORY, sent
 from gpuwheel_ci.results import Result
@@ -22,7 +21,7 @@ from gpuwheel_ci.reuse import container_for_once, directory_for_once
 from gpuwheel_ci.terminal import say
 from gpuwheel_ci.work.checkouts import CHECKOUT, UNNAMED, ModuleFetcher, check_out
 from gpuwheel_ci.work.context import open_context, open_engine, plain_errors
-from gpuwheel_ci.work.display import Spans, headline
+from gpuwheel_ci.work.display import Shown, headline
 from gpuwheel_ci.work.toolchains import ChangedToolchain
 
 
@@ -30,10 +29,10 @@ class Job:
     """An order whose source has been written into this container."""
 
     def __init__(
-        self, order: Order, context: Context, engine: DaggerEngine, tracer: Tracer, base: Path
+        self, order: Order, context: Context, engine: DaggerEngine, shown: Shown, base: Path
     ) -> None:
-        self.context, self.engine, self.base = context, engine, base
-        self._order, self._tracer, self._fetchers = order, tracer, list[ModuleFetcher]()
+        self.context, self.engine, self.shown, self.base = context, engine, shown, base
+        self._order, self._fetchers = order, list[ModuleFetcher]()
         self._has_unlocked_torch = False
         given = {OPTIONS[name]: value for name, value in order.options.items()}
         self.options = Config.from_options(**given)
@@ -82,7 +81,7 @@ class Job:
 
     async def result(self, passed: bool, summary: str) -> Result:
         """Return what `DIST` holds. A failure may be the network's, so it is not reused either."""
-        self._tracer.write(trace := Path("trace/trace.json"))
+        self.shown.tracer.write(trace := Path("trace/trace.json"))
         DIST.mkdir(exist_ok=True)
         dist = await sent(DIST)
         return Result(
@@ -104,7 +103,9 @@ async def start(order: Order) -> AsyncIterator[Job]:
     """Take the order's source. Inside the block, gpuwheel's errors are reported plainly."""
     with plain_errors():
         engine = await ChangedToolchain.of(order.toolchain) if order.toolchain else open_engine()
-    async with open_context(order.access, engine, tracer := Tracer(Spans())) as context:
+    async with AsyncExitStack() as stack:
+        shown = stack.enter_context(closing(Shown()))
+        context = await stack.enter_async_context(open_context(order.access, engine, shown.tracer))
         with plumbing():
             is_own = await _is_own_repository(order.source)
         if is_own:
@@ -117,7 +118,7 @@ async def start(order: Order) -> AsyncIterator[Job]:
         else:
             with context.reporter.activity("", "source", "upload"), plumbing():
                 await check_out(order.source, base := CHECKOUT.absolute())
-        yield Job(order, context, engine, tracer, base)
+        yield Job(order, context, engine, shown, base)
 
 
 async def _is_own_repository(source: dagger.Directory) -> bool:
