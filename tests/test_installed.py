@@ -60,6 +60,7 @@ def test_an_installed_gpuwheel_builds_the_test_project(origin, clone, saxpy, tmp
         assert keys_of(json.loads((release / "trace.json").read_text())) - keys == set()
 
 
+@pytest.mark.slow
 def test_a_clone_installs_the_test_tools_only_when_pytest_is_run(clone, tmp_path):
     decoy = write_files(tmp_path / "decoy", {"pytest": "#!/bin/sh\nexit 9\n"})
     (decoy / "pytest").chmod(0o755)

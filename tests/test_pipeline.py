@@ -142,6 +142,7 @@ def test_a_py3_wheel_is_built_once_and_tested_on_every_python(cli, saxpy):
     assert floors == [("3.10", "computed"), ("3.12", "computed")]
 
 
+@pytest.mark.slow
 def test_an_extension_is_built_for_each_python(cli):
     built = cli.build(PROJECTS / "extension", "--python", "3.10", "--python", "3.12")
     assert [wheel["name"] for wheel in built.record["wheels"]] == [
@@ -219,6 +220,7 @@ def test_a_compiler_that_is_killed_is_reported_as_out_of_memory(cli, saxpy):
     assert "GPUWHEEL_JOBS" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_cpu_level_reaches_a_project_without_ggml(cli, saxpy):
     guard = "#if !defined(__AVX__) || defined(__AVX2__)\n#error another level\n#endif\n"
     replace_in(saxpy / "src/cpu.cpp", "#include", f"{guard}#include")

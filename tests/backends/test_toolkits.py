@@ -128,6 +128,7 @@ def test_a_wheel_without_the_code_that_was_asked_for_never_passes(cli, saxpy, ol
     assert not list(cli.cwd.glob("dist/*.whl"))
 
 
+@pytest.mark.slow
 def test_arch_overrules_a_setup_py_that_calls_the_nvcc_in_cuda_home(cli):
     project = (PROJECTS / "handmade", "-b", "cuda12.4")
     assert "may not work on sm_75, which is among the defaults" in cli.run("build", *project).stderr
@@ -171,6 +172,7 @@ def test_require_device_makes_loaded_a_failure(cuda, cli):
         assert "has computed on no cuda one" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_wheel_is_tested_alone_with_no_record_and_no_compiler(cuda, cli, cold_cache):
     wheel, cache = shutil.copy(cuda.wheel, cli.cwd), cold_cache(toolchains=False)
     result = cli.run("smoke", wheel, "--json", GPUWHEEL_CACHE_DIR=cache)

@@ -52,6 +52,7 @@ def store(tmp_path):
 
 
 @pytest.mark.parametrize("bare", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_new_runner_compiles_nothing_after_an_edit_to_python(
     cli, saxpy, cold_cache, tmp_path, bare
 ):

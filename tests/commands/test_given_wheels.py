@@ -32,6 +32,7 @@ async def test_a_wheel_gets_its_suffix_and_is_tested_on_the_pythons_that_it_fits
         await examine_set(context, plan, "smoke", [repaired])
 
 
+@pytest.mark.slow
 async def test_a_package_is_tested_with_the_given_wheel_of_the_one_before(engine, cache, cli):
     project = shutil.copytree(PROJECTS / "family", cli.cwd / "family")
     wheels = [built.wheel for built in cli.build_all(project)]

@@ -9,6 +9,7 @@ from support.cli import replace_in
 LOCK = "gpuwheel-locks/cpu.linux-64.lock.json"
 
 
+@pytest.mark.slow
 def test_a_locked_package_reaches_the_build_and_the_wheel(cli, saxpy):
     assert cli.run("lock", saxpy, "-b", "cpu", "--package", "Xxhash >=0.8,<1").returncode == 0
     replace_in(

@@ -18,6 +18,7 @@ def smoked(cli, *arguments):
     return run["wheel"]["smoke"][0]["result"], run["notes"]
 
 
+@pytest.mark.slow
 def test_the_smoke_command_comes_from_the_record_or_the_project(cli, saxpy):
     wheel = cli.build(saxpy, "-b", "vulkan").wheel
     assert smoked(cli, wheel, "--require-device") == ("computed", [])

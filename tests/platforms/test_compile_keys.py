@@ -203,6 +203,7 @@ async def test_a_project_can_turn_the_compiler_cache_off(compiles):
     assert answers == ["uncached", "uncached"]
 
 
+@pytest.mark.slow
 async def test_nvcc_follows_its_variables_and_the_code_that_only_the_host_compiles(compiles):
     code = f"{KERNEL}#ifndef __CUDA_ARCH__\n{USES_HEADER}#endif\n"
     objects, _ = await compiles(

@@ -70,6 +70,7 @@ def test_an_extension_gets_its_dependencys_dll_and_windows_requirements(cli, tmp
     assert [wheel["name"].partition("-")[0] for wheel in fetched] == ["colorama", "tqdm"]
 
 
+@pytest.mark.slow
 def test_numpy_works_under_wine_and_python_finds_processors(cli, saxpy):
     replace_in(
         saxpy / "pyproject.toml", "smoke.command", "smoke.requires = 'numpy>=2'\nsmoke.command"

@@ -75,6 +75,7 @@ def test_a_pin_that_was_read_reads_the_same_again(tag):
     assert read_pin(once) == once
 
 
+@pytest.mark.slow
 def test_a_locked_tag_keeps_its_commit_when_it_moves(cli, upstream, tmp_path):
     project = project_with(tmp_path / "project", f'sources.six = "{upstream.as_uri()}@v1.0"')
     replace_in(project / "answer.c", "6 * 7", "SIX * 7")
@@ -108,6 +109,7 @@ def test_a_damaged_lock_is_named(cli, tmp_path):
     assert "sources.json is damaged, or comes from a newer gpuwheel" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_deps_command_finds_a_clone_at_the_tag(cli, upstream, tmp_path, cold_cache):
     config = f"""
         deps.command = "sh deps.sh {git(upstream, "rev-parse", "HEAD")}"

@@ -23,6 +23,7 @@ def compiles(built):
     return built.stage("wheel")["steps"][-1]["compiler_cache"]
 
 
+@pytest.mark.slow
 def test_meson_python_gets_its_settings_and_the_compiler_cache(cli, tmp_path):
     project = shutil.copytree(PROJECTS / "mesonic", tmp_path / "mesonic")
     assert cli.build(project).floor["result"] == "computed"
@@ -41,6 +42,7 @@ def test_vulkans_headers_are_found_with_no_option_but_after_the_projects_own(cli
     assert cli.build(extension, "-b", "vulkan").floor["result"] == "loaded"
 
 
+@pytest.mark.slow
 def test_a_version_from_git_changes_with_each_commit_and_compiles_nothing(cli, extension):
     replace_in(extension / "setup.py", 'version="2.0+local"', "use_scm_version=True")
     requires = '[build-system]\nrequires = ["setuptools==84.2.1", "setuptools-scm==10.3.4"]\n'
@@ -55,6 +57,7 @@ def test_a_version_from_git_changes_with_each_commit_and_compiles_nothing(cli, e
     assert compiles(built) == {"hits": 1, "misses": 0}
 
 
+@pytest.mark.slow
 def test_manylinux2014_is_built_and_tested_on_glibc_2_17(cli, saxpy):
     built = cli.build(saxpy, "-b", "cpu", "--floor", "manylinux2014")
     assert built.wheel.name.endswith("-manylinux2014_x86_64.manylinux_2_17_x86_64.whl")
@@ -107,6 +110,7 @@ def test_variables_and_downloads_reach_the_build_and_the_test(cli, extension, se
     ]
 
 
+@pytest.mark.slow
 def test_a_toolchain_package_is_linked_and_bundled_unless_it_is_left_out(cli, extension):
     add_config(extension, 'toolchain-packages = "lz4-c"')
     replace_in(extension / "setup.py", '["answer.c"]', '["answer.c"], libraries=["lz4"]')

@@ -89,6 +89,7 @@ def test_a_library_that_only_repair_would_see_is_not_compiled(
     assert ("It was compiled" in result.stderr) == read_by_a_script, result.stderr
 
 
+@pytest.mark.slow
 def test_ggml_python_is_linked_and_builds_with_no_config(ggml_python_build):
     ggml = ggml_python_build.record["target"]["ggml"]
     assert ggml["found"]["mode"] == "linked"
@@ -100,6 +101,7 @@ def test_ggml_python_is_linked_and_builds_with_no_config(ggml_python_build):
 
 
 @pytest.mark.parametrize("imports", ["ggml, tinyggml", "tinyggml, ggml"])
+@pytest.mark.slow
 def test_two_ggml_wheels_share_a_process(ggml_python_build, tinyggml_build, tmp_path, imports):
     for built in (ggml_python_build, tinyggml_build):
         with zipfile.ZipFile(built.wheel) as archive:
