@@ -112,7 +112,7 @@ def plan(
         Split each build over as many machines as it needs to end in this time, such as 30m.
     """
     options, choice = options or Options(), ShardChoice.parse(shards, within)
-    verb = functools.partial(api.plan, packages=package, shards=shards, within=within)
+    verb = functools.partial(api.plan, packages=package, shards=shards, within=choice.seconds)
     made = call(verb, source, options)
     if choice.seconds is not None:
         warn_of_late_builds(made, choice.seconds, err)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
 from gpuwheel.commands.given_deps import made_by_deps, take_deps, with_deps
+from gpuwheel.commands.one_target import require_stage, target_named, target_of
 from gpuwheel.commands.step_names import step_named
 from gpuwheel.engines.values import Step, Tree
 from gpuwheel.errors import GpuwheelError, UsageError, suggest
@@ -16,7 +15,7 @@ from gpuwheel.model.plan import Part, Plan
 from gpuwheel.model.record import WheelRecord
 from gpuwheel.model.target import Target
 from gpuwheel.model.wheel import LocalWheels, RepairedWheel
-from gpuwheel.pipeline import STAGES, build_target, prepare_project, smoke_test, stages_of
+from gpuwheel.pipeline import STAGES, build_target, prepare_project, smoke_test
 from gpuwheel.planning.prebuilt import PrebuiltWheel, take_wheel, target_to_check
 from gpuwheel.runner.context import Context
 from gpuwheel.runner.runner import Runner
@@ -48,7 +47,7 @@ async def find_step(
     context: Context, plan: Plan, stage: str, name: str | None, package: str | None = None
 ) -> Step:
     """Run all that comes before a step, and return the step. Without a name, it is the main one."""
-    target = _only_target(plan, stage, package)
+    target = target_named(plan, stage, package)
     wanted = step_named(name, stage, target)
     passed = []
 
@@ -81,9 +80,9 @@ async def product(
     """
     given = await take_wheel(context.engine, path) if path else None
     given_deps = await take_deps(context.engine, deps) if deps else None
-    target = _target_of(plan, stage, given)
+    target = target_of(plan, stage, given)
     if deps:
-        _only_target(plan, "deps", target.package)
+        require_stage(plan, target, "deps")
     if len(target.pythons) > 1:
         raise UsageError(f"The {stage} stage takes one Python at a time.", "Give one --python.")
     local_wheels = await _earlier_packages(context, plan, target)
@@ -113,7 +112,7 @@ async def examine_set(
     """Judge each wheel as a build of the plan would. One that needs another gets it from these."""
     given = [await take_wheel(context.engine, path) for path in paths]
     for prebuilt in given:
-        _target_of(plan, stage, prebuilt)  # A stranger among them is refused before any work.
+        target_of(plan, stage, prebuilt)  # A stranger among them is refused before any work.
     return [await _examine(context, plan, stage, own, given, as_planned=True) for own in given]
 
 
@@ -126,7 +125,7 @@ async def _examine(
     *,
     as_planned: bool,
 ) -> Examination:
-    target = _target_of(plan, stage, prebuilt)
+    target = target_of(plan, stage, prebuilt)
 
     async def stop_after_it(current: str, step: Step) -> None:
         if STAGES.index(current) > STAGES.index(stage):
@@ -173,23 +172,6 @@ def _is_main(stage: str, step: Step) -> bool:
     return not step.network and (stage != "smoke" or "wheel" in step.mounts)
 
 
-def _target_of(plan: Plan, stage: str, prebuilt: PrebuiltWheel | None) -> Target:
-    """Return the target that a wheel belongs to, or with no wheel the plan's last."""
-    if not prebuilt:
-        return _only_target(plan, stage)
-    # It is repair that gives a wheel its suffix.
-    is_repaired = STAGES.index(stage) > STAGES.index("repair")
-    targets = {own.distribution if is_repaired else own.package: own for own in plan.targets}
-    if prebuilt.package not in targets:
-        raise UsageError(
-            f"{prebuilt.name} is no wheel of {plan.headline[0]}.",
-            f"The {stage} stage takes {' or '.join(targets)}. Give the wheel's own project as the"
-            " source.",
-        )
-    _only_target(plan, stage, targets[prebuilt.package].package)
-    return targets[prebuilt.package]
-
-
 def _pythons_for(prebuilt: PrebuiltWheel, target: Target) -> tuple[str, ...]:
     """Return those of a target's Pythons that can install a wheel."""
     tags = prebuilt.wheel.record.tags
@@ -198,29 +180,6 @@ def _pythons_for(prebuilt: PrebuiltWheel, target: Target) -> tuple[str, ...]:
     raise UsageError(
         f"{prebuilt.name} is not for Python {' or '.join(target.pythons)}.",
         "Give the wheel's own with --python.",
-    )
-
-
-def _only_target(plan: Plan, stage: str, package: str | None = None) -> Target:
-    """Return the target of a plan with one build key. It must have the stage.
-
-    Of several packages it is the one that is named, or else the last.
-    """
-    if len(plan.builds) > 1:
-        raise UsageError(
-            f"There are {len(plan.targets)} targets, and this works on one.",
-            "Give one --backend and --platform.",
-        )
-    targets = {target.package: target for target in plan.targets}
-    if package and (package := canonicalize_name(package.strip())) not in targets:
-        raise UsageError(f"There is no package '{package}'.", suggest(package, targets))
-    target = targets[package] if package else plan.targets[-1]
-    if stage in stages_of(plan.part(target), target):
-        return target
-    if stage == "sdist":
-        raise UsageError(f"{target.package} has no sdist stage.", "Add --sdist.")
-    raise UsageError(
-        f"{target.package} has no ggml, and so no {stage} stage.", "Try the wheel stage."
     )
 
 

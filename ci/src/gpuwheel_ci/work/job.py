@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import dagger
@@ -103,22 +103,25 @@ async def start(order: Order) -> AsyncIterator[Job]:
     """Take the order's source. Inside the block, gpuwheel's errors are reported plainly."""
     with plain_errors():
         engine = await ChangedToolchain.of(order.toolchain) if order.toolchain else open_engine()
-    async with AsyncExitStack() as stack:
-        shown = stack.enter_context(closing(Shown()))
-        context = await stack.enter_async_context(open_context(order.access, engine, shown.tracer))
-        with plumbing():
-            is_own = await _is_own_repository(order.source)
-        if is_own:
-            base = Path.cwd() if order.release and not order.config else REPOSITORY
-        elif order.release and not order.config:
-            raise UsageError(
-                "Both a source and --release were given.",
-                "Give one of them, or name the source's config for that release: project --config.",
-            )
-        else:
-            with context.reporter.activity("", "source", "upload"), plumbing():
-                await check_out(order.source, base := CHECKOUT.absolute())
-        yield Job(order, context, engine, shown, base)
+    with closing(Shown()) as shown:
+        async with open_context(order.access, engine, shown.tracer) as context:
+            yield Job(order, context, engine, shown, await _take_source(order, context))
+
+
+async def _take_source(order: Order, context: Context) -> Path:
+    """Return the folder in which to look for the project and its config."""
+    is_bare_release = order.release and not order.config
+    with plumbing():
+        if await _is_own_repository(order.source):
+            return Path.cwd() if is_bare_release else REPOSITORY
+    if is_bare_release:
+        raise UsageError(
+            "Both a source and --release were given.",
+            "Give one of them, or name the source's config for that release: project --config.",
+        )
+    with context.reporter.activity("", "source", "upload"), plumbing():
+        await check_out(order.source, base := CHECKOUT.absolute())
+    return base
 
 
 async def _is_own_repository(source: dagger.Directory) -> bool:
