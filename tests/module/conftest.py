@@ -6,10 +6,10 @@ from support.engines import DAGGER
 
 @pytest.fixture
 def bare_dagger(saxpy):
-    """Dagger's command line, in another project's folder."""
+    """Dagger's command line, in another project's folder. It colours even a pipe, unless told."""
     if not DAGGER:
         pytest.skip("the dagger command is not installed")
-    return Cli(saxpy, [DAGGER, "--progress=plain"])
+    return Cli(saxpy, ["env", "NO_COLOR=1", DAGGER, "--progress=plain"])
 
 
 @pytest.fixture

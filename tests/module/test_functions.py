@@ -121,9 +121,11 @@ def test_the_address_and_the_login_of_other_indexes_reach_the_build(dagger, saxp
 
     extra = f'[tool.gpuwheel]\nextra-index = "http://me:${{GPUWHEEL_KEY}}@{server}"'
     replace_in(saxpy / "pyproject.toml", "[tool.gpuwheel]", extra)
+    replace_in(saxpy / "pyproject.toml", "scikit-build-core==1.2.1", f"absent-{uuid.uuid4().hex}")
     assert "GPUWHEEL_KEY, which is not set" in dagger.run("call", *build).stderr
     result = dagger.run("call", "--variables=env://LINES", *build, LINES="GPUWHEEL_KEY=hunter2")
-    assert "which is not set" not in result.stderr
+    assert result.returncode == 1
+    assert f", http://***@{server}" in result.stderr  # pip lists the indexes that it asks.
     assert "hunter2" not in result.stdout + result.stderr
 
 

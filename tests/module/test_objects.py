@@ -100,11 +100,12 @@ def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagge
     bare_dagger.passing("toolchain", "install", "./gpuwheel")
     checked = bare_dagger.passing("check")
     assert "gpuwheel:build-and-test" in checked.stderr
-    assert "record     dist/saxpy" in checked.stderr
+    assert "smoke      computed on " in checked.stderr
     assert "cpu for macos-arm64 is left to a runner" in checked.stderr
 
     bare_dagger.passing("--auto-apply", "call", "gpuwheel", "project", "lock")
-    lock = saxpy / "gpuwheel-locks/pylock.toml"
+    (lock,) = (saxpy / "gpuwheel-locks").iterdir()
+    assert lock.name == "pylock.toml"
     pinned = lock.read_text()
     assert "scikit_build_core-1.2.1" in pinned
     lock.unlink()
@@ -121,7 +122,7 @@ def test_as_a_toolchain_it_checks_the_project_and_refreshes_its_locks(bare_dagge
 
     failed = bare_dagger.run("check", "--no-generate")
     assert failed.returncode == 1
-    assert "cpu failed in the smoke stage" in failed.stderr
+    assert "wrong answer" in failed.stderr.partition("cpu failed in the smoke stage")[2]
 
 
 def test_a_module_passes_each_stage_what_the_one_before_gave(bare_dagger, saxpy):
