@@ -14,7 +14,7 @@ def configs():
     files = [*REPOSITORY.glob("examples/*/*.toml"), *REPOSITORY.glob("tests/projects/*/*.toml")]
     texts = [file.read_text() for file in files if file.name != "Cargo.toml"]
     for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
-        texts += re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)
+        texts += re.findall(r"```toml\n(?!# dagger\.toml\n)(.*?)```", page.read_text(), re.S)
     texts = [re.sub(r"(sha256[:=]|@)\.\.\.", r"\g<1>" + "0" * 64, text) for text in texts]
     for document in map(tomllib.loads, texts):
         if "build-system" not in document or "gpuwheel" in document.get("tool", {}):
